@@ -69,6 +69,21 @@ class Sweeps(Protocol):
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """`(value, grad_x, grad_y, warps)` of each pair, without an n × m table when large."""
 
+    def series_hessian_product(
+        self,
+        x: Tensor,
+        y: Tensor,
+        x_tangent: Tensor,
+        y_tangent: Tensor,
+        penalty_tangent: Tensor,
+        metric: Metric,
+        grid: Grid,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """How `(grad_x, grad_y, warps)` move along the tangents.
+
+        With `gamma == 0` the path stands still, and only the cost's own curvature is left.
+        """
+
     def series_path(self, x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
         """`[p, q, n, 2]` int32: the columns `start:stop` that the hard path covers in each row.
 
@@ -84,4 +99,4 @@ class Sweeps(Protocol):
     def cost_hessian_product(
         self, cost: Tensor, cost_tangent: Tensor, penalty_tangent: Tensor, grid: Grid
     ) -> tuple[Tensor, Tensor]:
-        """How `(alignment, warps)` move along the tangents of cost and penalty; `gamma > 0`."""
+        """How `(alignment, warps)` move along the tangents: not at all if `gamma == 0`."""

@@ -1,0 +1,6 @@
+"""The losses and layers, as `torch.nn` modules."""
+
+from softdtw.nn.dilate import DILATELoss
+from softdtw.nn.soft_dtw import SoftDTWLoss
+
+__all__ = ["DILATELoss", "SoftDTWLoss"]

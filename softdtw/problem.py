@@ -1,0 +1,196 @@
+"""A batch of alignment problems: the options are checked and normalised here, once."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+import torch
+from torch import Tensor
+
+from softdtw import operators
+from softdtw.autograd import sweep
+from softdtw.bands import Band, as_band, column_ranges, widest_row
+from softdtw.checks import broadcast_batches, require_memory, within
+from softdtw.costs import Cost, as_metric, cost_table
+from softdtw.inputs import Batch, Lengths, as_floats, as_lengths, moved
+from softdtw.kernels import Grid, Metric
+
+# Below this a temperature changes no value, and dividing a cost by it could overflow.
+_COLDEST = 1e-100
+
+
+class PathOptions(TypedDict, total=False):
+    """The options that say which paths count and how they are weighed."""
+
+    gamma: float | Tensor
+    band: Band
+    warp_penalty: float | Tensor
+    subsequence: bool
+
+
+class Problem(NamedTuple):
+    """Two batches of series and a metric, or a batch of cost tables, on a grid."""
+
+    x: Tensor
+    y: Tensor | None
+    """None when `x` is a table."""
+    metric: int
+    grid: Grid
+    gamma: Tensor | None
+    """A temperature given as a tensor. The grid's own is then 1."""
+    dtype: torch.dtype
+    device: torch.device
+
+    @staticmethod
+    def of_series(
+        x: Batch, y: Batch, cost: Cost = "sqeuclidean", **options: Unpack[PathOptions]
+    ) -> "Problem":
+        """A problem that needs no table unless the cost is a callable."""
+        if callable(cost):
+            return Problem.with_table(x, y, cost, **options)
+        first, second, metric = as_metric(_near_kernels(x), _near_kernels(y), cost)
+        return _pose(first, second, metric, x.lengths, y.lengths, x.values, **options)
+
+    @staticmethod
+    def with_table(
+        x: Batch, y: Batch, cost: Cost = "sqeuclidean", **options: Unpack[PathOptions]
+    ) -> "Problem":
+        """A problem on the two series' table of costs, which has an alignment."""
+        sides = (x, y) if callable(cost) else (_near_kernels(x), _near_kernels(y))
+        table = cost_table(*sides, cost)
+        return _pose(table, None, 0, x.lengths, y.lengths, x.values, **options)
+
+    @staticmethod
+    def of_cost(
+        cost: Any,
+        x_lengths: Lengths = None,
+        y_lengths: Lengths = None,
+        **options: Unpack[PathOptions],
+    ) -> "Problem":
+        """A problem on a given `[..., n, m]` table."""
+        table = as_floats(cost, "cost")
+        if table.ndim < 2 or 0 in table.shape[-2:]:
+            raise ValueError(
+                f"cost must be [..., n, m] with n and m at least 1, got shape {tuple(table.shape)}"
+            )
+        rows = as_lengths(x_lengths, table, -2, "x_lengths")
+        columns = as_lengths(y_lengths, table, -1, "y_lengths")
+        return _pose(table, None, 0, rows, columns, table, **options)
+
+    def value(self) -> Tensor:
+        """`[...]` in float64."""
+        return self._solve(slopes=False)[0]
+
+    def value_and_alignment(self) -> tuple[Tensor, Tensor]:
+        """`[...]` in float64 and `[..., n, m]`, for a problem on a table."""
+        value, alignment, _ = self._solve(slopes=True)
+        return value, alignment
+
+    def spans(self) -> Tensor:
+        """`[..., n, 2]`: the columns `start:stop` of the hard path in each row, or 0:0."""
+        if self.y is not None:
+            return operators.series_path(self.x, self.y, self.metric, *self.grid)
+        on_path = self.value_and_alignment()[1] > 0
+        start = on_path.byte().argmax(-1)
+        return torch.stack([start, start + on_path.sum(-1)], -1)
+
+    def result(self, found: Tensor) -> Tensor:
+        """`found` in the caller's dtype and on the caller's device."""
+        return found.to(self.dtype).to(self.device)
+
+    def _solve(self, slopes: bool) -> list[Tensor]:
+        x, y, grid, gamma = self.x, self.y, self.grid, self.gamma
+        if gamma is None:
+            return [*sweep(x, y, self.metric, grid, slopes)]
+        # The value is homogeneous, so γ can be moved into the inputs, where autograd sees it.
+        # Its gradient is then a difference of large numbers, hence float64.
+        squared = y is not None and self.metric == Metric.SQEUCLIDEAN
+        factor = (gamma ** (-0.5 if squared else -1))[..., None, None]
+        x, y = _times(x, factor), None if y is None else _times(y, factor)
+        grid = grid._replace(penalty=None if grid.penalty is None else grid.penalty / gamma)
+        value, *rest = sweep(x, y, self.metric, grid, slopes)
+        return [_times(value, gamma), *rest]
+
+
+def _times(values: Tensor, factor: Tensor) -> Tensor:
+    """The product in float64. Padding and forbidden cells stay out of the factor's gradient."""
+    values = values.double()
+    finite = values.isfinite()
+    return (values.where(finite, 0) * factor).where(finite, values.detach())
+
+
+def _kernel_device(device: torch.device) -> torch.device:
+    return device if device.type in ("cpu", "cuda", "meta") else torch.device("cpu")
+
+
+def _near_kernels(series: Batch) -> Batch:
+    device = series.values.device
+    if _kernel_device(device) == device:
+        return series
+    return Batch(series.values.cpu(), None if series.lengths is None else series.lengths.cpu())
+
+
+def non_negative(given: Any, name: str, device: torch.device) -> float | Tensor:
+    """A checked number, or a checked float64 tensor on `device` that keeps its gradient."""
+    if isinstance(given, int | float | Real):
+        if not 0 <= given < math.inf:
+            raise ValueError(f"{name} must be finite and at least 0, got {given}")
+        return float(given)
+    tensor = as_floats(given, name)
+    checked = within(tensor.detach(), 0, None, name) + (tensor - tensor.detach())
+    return moved(checked, device).double()
+
+
+def _pose(
+    x: Tensor,
+    y: Tensor | None,
+    metric: int,
+    x_lengths: Tensor | None,
+    y_lengths: Tensor | None,
+    like: Tensor,
+    *,
+    gamma: float | Tensor = 1.0,
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    subsequence: bool = False,
+) -> Problem:
+    device = _kernel_device(x.device)
+    gamma = non_negative(gamma, "gamma", device)
+    warp_penalty = non_negative(warp_penalty, "warp_penalty", device)
+    band = as_band(band, device)
+    shapes = {"cost": x.shape[:-2]} if y is None else {"x": x.shape[:-2], "y": y.shape[:-2]}
+    for name, option in (("gamma", gamma), ("band", band), ("warp_penalty", warp_penalty)):
+        if isinstance(option, Tensor):
+            shapes[name] = option.shape
+    rank = len(broadcast_batches(**shapes))
+
+    def placed(tensor: Any, own_dimensions: int = 0) -> Any:
+        if tensor is None:
+            return None
+        missing = rank + own_dimensions - tensor.ndim
+        tensor = tensor[(None,) * missing] if missing else tensor
+        return tensor if tensor.device == device else tensor.to(device)
+
+    n, m = x.shape[-2], x.shape[-1] if y is None else y.shape[-2]
+    x_lengths, y_lengths = placed(x_lengths), placed(y_lengths)
+    heights, widths = n if x_lengths is None else x_lengths, m if y_lengths is None else y_lengths
+    if band is None and x.requires_grad and torch.is_grad_enabled():
+        # Boundary rows, and the cells between two of them, each take about half of this.
+        size = 6 * m * math.sqrt(n) * x.element_size()
+        require_memory(size, device, "the gradient of so long a pair", "use a band")
+    penalty = None
+    if isinstance(warp_penalty, Tensor):
+        penalty = warp_penalty
+    elif warp_penalty:
+        penalty = torch.full((), warp_penalty, dtype=torch.float64, device=device)
+    gammas = placed(gamma.clamp_min(_COLDEST)) if isinstance(gamma, Tensor) else None
+    grid = Grid(
+        1.0 if isinstance(gamma, Tensor) else gamma if gamma > _COLDEST else 0.0,
+        bool(subsequence),
+        placed(penalty if penalty is None or gammas is not None else penalty.to(x.dtype)),
+        x_lengths,
+        y_lengths,
+        None if band is None else placed(column_ranges(band, heights, widths, n, device), 2),
+        widest_row(band, heights, m),
+    )
+    return Problem(placed(x, 2), placed(y, 2), metric, grid, gammas, like.dtype, like.device)
