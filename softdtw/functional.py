@@ -72,7 +72,8 @@ def soft_dtw(
     return problem.result(problem.value())
 
 
-def _hard(options: Options) -> Any:
+def hard(options: Any) -> Any:
+    """`options` with γ = 0."""
     gamma = options.get("gamma", 0.0)
     if isinstance(gamma, Tensor) or gamma != 0:
         raise ValueError(f"hard DTW has gamma=0, got gamma={gamma}; see soft_dtw and alignment")
@@ -87,7 +88,7 @@ def dtw(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
     >>> softdtw.dtw(torch.tensor([0.0, 1.0, 2.0]), torch.tensor([0.0, 0.0, 1.0, 4.0]))
     tensor(4.)
     """
-    return soft_dtw(x, y, **_hard(options))
+    return soft_dtw(x, y, **hard(options))
 
 
 def alignment(
@@ -120,7 +121,7 @@ def warping_path(x: Series, y: Series, **options: Unpack[Options]) -> Any:
     >>> softdtw.warping_path(torch.tensor([0.0, 1.0]), torch.tensor([0.0, 0.0, 1.0])).tolist()
     [[0, 0], [0, 1], [1, 2]]
     """
-    rest = _hard(options)
+    rest = hard(options)
     with torch.no_grad():
         sides = as_pair(x, y, rest.pop("x_lengths", None), rest.pop("y_lengths", None))
         problem = Problem.of_series(*sides, **rest)

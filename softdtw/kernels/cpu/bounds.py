@@ -1,0 +1,48 @@
+"""LB_Keogh (Keogh and Ratanamahatana, 2005). A GPU has none: it sweeps faster than it prunes."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softdtw.kernels.cpu.compiling import Array, entry_point, filled
+from softdtw.kernels.cpu.threads import share, take_ticket
+from softdtw.kernels.cpu.vectors import LANES, fma, full, load, minimum, store
+
+
+@cache
+def _kernel(dtype: np.dtype) -> Callable[..., None]:
+    def kernel(
+        lower: Array, upper: Array, references: Array, squared: bool, bounds: Array, next_: Array
+    ) -> None:
+        size = references.shape[1]
+        packed, sums = filled(bounds, 1, size * LANES, 0.0)[0], filled(bounds, 1, LANES, 0.0)[0]
+        first = take_ticket(next_) * LANES
+        while first < len(references):
+            count = min(LANES, len(references) - first)
+            for lane in range(count):
+                for k in range(size):
+                    packed[k * LANES + lane] = references[first + lane, k]
+            for query in range(len(lower)):
+                total = full(bounds, 0)
+                for k in range(size):
+                    point = load(packed, k * LANES)
+                    gap = minimum(minimum(point - lower[query, k], upper[query, k] - point), 0)
+                    total = fma(gap, gap, total) if squared else total - gap
+                store(sums, 0, total)
+                for lane in range(count):
+                    bounds[query, first + lane] = sums[lane]
+            first = take_ticket(next_) * LANES
+
+    return entry_point(kernel, f"lb_keogh_{dtype}")
+
+
+def lb_keogh(lower: Tensor, upper: Tensor, references: Tensor, squared: bool) -> Tensor:
+    """`[p, q]`: how far `[q, m, d]` references stray from p envelopes, `[p, m, d]` each way."""
+    bounds, next_ = references.new_empty(len(lower), len(references)), np.zeros(1, np.int64)
+    arrays = [each.flatten(1).contiguous().numpy() for each in (lower, upper, references)]
+    kernel = _kernel(arrays[0].dtype)
+    share(lambda: kernel(*arrays, squared, bounds.numpy(), next_), torch.get_num_threads())
+    return bounds
