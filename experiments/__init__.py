@@ -1,0 +1,1 @@
+"""Lightning experiments: `python -m experiments fit --config configs/NAME.yaml`."""

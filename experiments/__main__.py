@@ -1,0 +1,4 @@
+from experiments.runner import Runner
+
+if __name__ == "__main__":
+    Runner()

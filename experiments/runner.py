@@ -1,0 +1,161 @@
+"""The command line of every experiment."""
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from lightning import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from experiments.base import Data, Experiment, reseed
+from experiments.records import CHECKPOINT, Recorder, read_checkpoint, replacing
+
+FIXED_BY_CHECKPOINT = ("seed_everything", "model", "data")
+HAS_GPU = torch.cuda.is_available()
+TRAINER_DEFAULTS = {
+    "accelerator": "auto" if HAS_GPU else "cpu",
+    "deterministic": "warn" if HAS_GPU else None,
+    "devices": 1,
+    "default_root_dir": "runs",
+    "logger": False,  # the Recorder keeps the metrics and the checkpoint
+    "enable_checkpointing": False,
+    "enable_model_summary": False,
+}
+
+
+class Runner(LightningCLI):
+    """Trains an experiment and writes its folder. `Runner(["fit", ...])` does so from Python.
+
+    Afterwards it has `model`, `datamodule`, `trainer`, `folder` and `results`.
+    """
+
+    model: Experiment
+    datamodule: Data
+
+    def __init__(self, args: list[str] | None = None) -> None:
+        with warnings.catch_warnings():
+            # Batches are a function of the step, so resuming within the epoch is exact.
+            warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended")
+            super().__init__(
+                Experiment,
+                Data,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                args=args,
+                trainer_defaults=TRAINER_DEFAULTS,
+                save_config_callback=None,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+                parser_kwargs={"prog": "python -m experiments"},
+            )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        return {"fit": LightningCLI.subcommands()["fit"] | {"weights_only"}}
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--seed_everything", type=int, default=0, help="Fixes the result.")
+        parser.add_argument(
+            "--run_dir", type=str | None, help="A new folder to write to; else runs/CONFIG/NUMBER."
+        )
+        parser.add_argument(
+            "--checkpoint_every", type=int, default=100, help="Steps between checkpoints."
+        )
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        """Parse the command line, on top of the checkpoint's config when resuming."""
+        args = sys.argv[1:] if args is None else args
+        peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        peek.add_argument("--ckpt_path")
+        peek.add_argument("-c", "--config", action="append")
+        given = peek.parse_known_args(args)[0]
+        if given.ckpt_path:
+            args = [args[0], "--config", json.dumps(self.saved_config(given.ckpt_path)), *args[1:]]
+        self.name = Path(given.config[0]).stem if given.config else "run"
+        self.config = parser.parse_args(args)
+        self.settings = yaml.safe_load(self._parser("fit").dump(self.config.fit.clone()))
+        for key in ("ckpt_path", "run_dir"):  # they belong to one command, not to the run
+            self.settings.pop(key, None)
+        self.settings["trainer"].pop("max_time", None)  # or a resumed run would stop at once
+        if self.config.fit.trainer.max_steps < 1 or self.config.fit.checkpoint_every < 1:
+            sys.exit("error: trainer.max_steps and checkpoint_every must be at least 1")
+
+    @staticmethod
+    def saved_config(path: str) -> dict[str, Any]:
+        try:
+            return read_checkpoint(path)["config"]
+        except (OSError, ValueError) as error:
+            sys.exit(f"error: {error}")
+
+    def _parse_ckpt_path(self) -> None:
+        """Refuse values that conflict with the checkpoint, which Lightning would drop."""
+        if not self.config.fit.ckpt_path:
+            return
+        saved, asked = flatten(self.saved_config(self.config.fit.ckpt_path)), flatten(self.settings)
+        conflicts = [
+            f"{key} is {asked.get(key)!r} here but {saved.get(key)!r} in the checkpoint"
+            for key in {**saved, **asked}
+            if key.startswith(FIXED_BY_CHECKPOINT) and saved.get(key) != asked.get(key)
+        ]
+        if conflicts:
+            sys.exit(
+                f"error: {'; '.join(conflicts)}. "
+                "Give --ckpt_path alone to resume, or leave it out to start a new run."
+            )
+
+    def choose_folder(self) -> Path | None:
+        """The folder to write to, or None for a new numbered one."""
+        asked, checkpoint = self.config.fit.run_dir, Path(self.config.fit.ckpt_path or "")
+        own = checkpoint.parent if checkpoint.name == CHECKPOINT else None
+        if asked is None or (own and own.resolve() == Path(asked).resolve()):
+            return own
+        # Later ranks may find the folder that rank 0 has just made.
+        first = all(
+            os.environ.get(rank, "0") == "0" for rank in ("LOCAL_RANK", "NODE_RANK", "RANK")
+        )
+        if first and Path(asked).exists() and any(Path(asked).iterdir()):
+            raise ValueError(f"{asked} is not empty: name a new --run_dir, or resume its run")
+        return Path(asked)
+
+    def instantiate_classes(self) -> None:
+        try:
+            self.recorder = Recorder(self.settings, self.choose_folder(), self.name)
+            super().instantiate_classes()
+            self.datamodule.seed = self.config.fit.seed_everything
+            self.model.build(self.datamodule)
+        except (OSError, ValueError) as error:  # a bad file or option needs no traceback
+            sys.exit(f"error: {error}")
+
+    def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Any]) -> Trainer:
+        return super()._instantiate_trainer(config, [*callbacks, self.recorder])
+
+    def after_fit(self) -> None:
+        self.folder = self.recorder.folder
+        if not self.trainer.is_global_zero:
+            return
+        self.model.to(self.trainer.strategy.root_device).eval()
+        reseed(self.datamodule.seed)
+        with torch.no_grad():
+            self.results = self.model.evaluate(self.datamodule)
+            with replacing(self.folder / "results.json") as file:
+                file.write_text(json.dumps(self.results, indent=2) + "\n")
+            with replacing(self.folder / "picture.png") as file:
+                self.model.draw(self.datamodule).savefig(file)
+        print(json.dumps(self.results, indent=2))
+
+
+def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested config under the names of the command line, such as `model.gamma`."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, prefix if key == "init_args" else f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
+    return flat
