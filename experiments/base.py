@@ -1,6 +1,7 @@
 """What an experiment provides: a `Data` and an `Experiment`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ class Batches:
 
 class Experiment(LightningModule):
     """A model to train. `training_step` returns the loss; what it logs is recorded too."""
+
+    folder: Path  # the run's, set by the runner before `evaluate`
 
     def build(self, data: Any) -> None:
         """Make the parameters that depend on the data. Runs before a checkpoint is loaded."""

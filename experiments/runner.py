@@ -136,7 +136,7 @@ class Runner(LightningCLI):
         return super()._instantiate_trainer(config, [*callbacks, self.recorder])
 
     def after_fit(self) -> None:
-        self.folder = self.recorder.folder
+        self.folder = self.model.folder = self.recorder.folder
         if not self.trainer.is_global_zero:
             return
         self.model.to(self.trainer.strategy.root_device).eval()
