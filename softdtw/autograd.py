@@ -6,11 +6,12 @@ finds the value and the slopes together, so no table outlives the call and the b
 product. The slopes are outputs too, and their own derivative is the Hessian product.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from softdtw import operators
 from softdtw.kernels import Grid
@@ -43,17 +44,34 @@ class _Batched(torch.autograd.Function):
         return cls.apply(*moved), 0
 
 
-def _save(ctx: Any, *inputs_and_outputs: Any) -> None:
+def save(ctx: Any, *inputs_and_outputs: Any) -> None:
+    """Keep tensors and constants alike for both modes of differentiation."""
     ctx.constants = [None if isinstance(each, Tensor) else each for each in inputs_and_outputs]
     tensors = [each if isinstance(each, Tensor) else None for each in inputs_and_outputs]
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
-    ctx.set_materialize_grads(False)
 
 
 def _saved(ctx: Any) -> list[Any]:
     pairs = zip(ctx.saved_tensors, ctx.constants, strict=True)
     return [constant if tensor is None else tensor for tensor, constant in pairs]
+
+
+def forward_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A `jvp` method from `rule(saved, *tangents)`, which forward mode can differentiate again.
+
+    Torch turns forward mode off inside a `jvp`, and `jacfwd(jacfwd(f))` would be silently 0.
+    """
+
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        with forward_ad._set_fwd_grad_enabled(True):
+            point = [
+                forward_ad.unpack_dual(each).primal if isinstance(each, Tensor) else each
+                for each in _saved(ctx)
+            ]
+            return rule(point, *tangents)
+
+    return jvp
 
 
 class _Sweep(_Batched):
@@ -72,18 +90,19 @@ class _Sweep(_Batched):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        _save(ctx, *inputs, *output[1:])
+        save(ctx, *inputs, *output[1:])
+        ctx.set_materialize_grads(False)
 
     @staticmethod
-    def _restore(ctx: Any) -> tuple[Tensor, Tensor | None, int, Grid, Sequence[Tensor]]:
-        x, y, metric, _, *rest = _saved(ctx)
+    def _restore(saved: list[Any]) -> tuple[Tensor, Tensor | None, int, Grid, Sequence[Tensor]]:
+        x, y, metric, _, *rest = saved
         grid, slopes = Grid(*rest[: operators.GRID_SIZE]), rest[operators.GRID_SIZE :]
         # Forward mode and vmap give no sign beforehand that the slopes will be needed.
         return x, y, metric, grid, slopes or _Sweep.apply(x, y, metric, True, *grid)[1:]
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor | None, *slope_weights: Tensor | None) -> Any:  # type: ignore[override]
-        x, y, metric, grid, slopes = _Sweep._restore(ctx)
+        x, y, metric, grid, slopes = _Sweep._restore(_saved(ctx))
         places = (0, _PENALTY) if y is None else (0, 1, _PENALTY)
         grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
         if any(each is not None for each in slope_weights):
@@ -99,8 +118,9 @@ class _Sweep(_Batched):
         return tuple(grads)
 
     @staticmethod
-    def jvp(ctx: Any, *given: Tensor | None) -> Any:
-        x, y, metric, grid, slopes = _Sweep._restore(ctx)
+    @forward_rule
+    def jvp(saved: list[Any], *given: Tensor | None) -> Any:
+        x, y, metric, grid, slopes = _Sweep._restore(saved)
         *tangents, penalty_tangent = (*given[: len(slopes) - 1], given[_PENALTY])
         change = sum(
             (slope * tangent).sum((-2, -1), dtype=torch.float64)
@@ -109,12 +129,12 @@ class _Sweep(_Batched):
         )
         if penalty_tangent is not None:
             change = change + (slopes[-1] * penalty_tangent).double()
-        if not ctx.constants[3]:
+        if not saved[_SLOPES]:
             return (change,)
         return change, *_hessian_product(x, y, metric, grid, (*tangents, penalty_tangent))
 
 
-_PENALTY = 4 + Grid._fields.index("penalty")
+_SLOPES, _PENALTY = 3, 4 + Grid._fields.index("penalty")  # places among the arguments
 
 
 def _hessian_product(
@@ -147,8 +167,7 @@ class _HessianProduct(_Batched):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        _save(ctx, *inputs[: -len(output)])
-        ctx.set_materialize_grads(True)
+        save(ctx, *inputs[: -len(output)])
 
     @staticmethod
     def backward(ctx: Any, *weights: Tensor) -> Any:
@@ -156,8 +175,8 @@ class _HessianProduct(_Batched):
         return *[None] * len(point), *_HessianProduct.apply(*point, *weights)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor) -> Any:
-        point = _saved(ctx)
+    @forward_rule
+    def jvp(point: list[Any], *tangents: Tensor) -> Any:
         return _HessianProduct.apply(*point, *tangents[len(point) :])
 
 
@@ -184,4 +203,5 @@ class _NoThirdDerivative(_Batched):
 operators.library.define(
     f"sweep(Tensor x, Tensor? y, int metric, bool slopes, {operators.GRID_SCHEMA}) -> Tensor[]"
 )
-operators.library.impl("sweep", _Sweep.apply, "CompositeImplicitAutograd")
+for _key in "CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode":
+    operators.library.impl("sweep", _Sweep.apply, _key)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from softdtw.autograd import forward_rule, save
 from softdtw.checks import broadcast_batches, require_memory
 from softdtw.inputs import Batch, as_floats
 from softdtw.kernels import Metric
@@ -130,12 +131,12 @@ class _L1TableWithJvp(_L1Table):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
-        ctx.save_for_forward(*inputs)
+        save(ctx, *inputs)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor) -> Any:
-        x, y = ctx.saved_tensors
+    @forward_rule
+    def jvp(saved: list[Tensor], *tangents: Tensor) -> Any:
+        x, y = saved
         return sum(
             _differences(x, y, feature).sign() * _differences(*tangents, feature)
             for feature in range(x.shape[-1])

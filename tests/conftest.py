@@ -17,6 +17,7 @@ settings.register_profile(
     max_examples=25,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("long", settings.get_profile("quick"), max_examples=400)
 settings.load_profile("quick")
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -32,7 +33,7 @@ def seed():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["cpu", CUDA])
+@pytest.fixture(params=["cpu", CUDA] if HAS_GPU else ["cpu"])
 def device(request):
     """Each real device."""
     return torch.device(request.param)
