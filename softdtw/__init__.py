@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from softdtw.gromov_averaging import gromov_barycenter as gromov_barycenter
     from softdtw.neighbors import nearest_neighbors as nearest_neighbors
     from softdtw.transport import sinkhorn_divergence as sinkhorn_divergence
+    from softdtw.transport import sinkhorn_divergence_from_cost as sinkhorn_divergence_from_cost
 
 _HOMES = {
     "Itakura": "bands",
@@ -43,6 +44,7 @@ _HOMES = {
     "nearest_neighbors": "neighbors",
     "pairwise": "all_pairs",
     "sinkhorn_divergence": "transport",
+    "sinkhorn_divergence_from_cost": "transport",
     "soft_dtw": "functional",
     "soft_dtw_divergence": "divergences",
     "soft_dtw_from_cost": "functional",

@@ -9,6 +9,9 @@ from torch import Tensor
 
 from softdtw.divergences import discrepancy, soft_dtw_divergence
 from softdtw.functional import dtw, hard, soft_dtw
+from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
+from softdtw.gromov.pairs import solve
+from softdtw.gromov.spaces import Space, per_side, space_of
 from softdtw.inputs import Batch
 
 MetricFunction = Callable[..., Tensor]
@@ -49,7 +52,27 @@ def recipe_for(metric: MetricFunction, options: dict[str, Any]) -> Recipe:
             symmetric=named and not options.get("subsequence"),
             tables=0 if named and options.get("kind", "soft") == "soft" else 6,
         )
+    if metric in (gromov_dtw, gromov_dtw_divergence):
+        return _gromov_recipe(metric is gromov_dtw_divergence, **options)
     return plain_recipe(metric, options)
+
+
+def _gromov_recipe(
+    divergence: bool, /, distance: Any = "sqeuclidean", rescale: bool = True, **search: Any
+) -> Recipe:
+    distances = per_side(distance)
+    search.setdefault("gamma", 1.0 if divergence else 0.0)
+
+    def prepare(series: Batch, side: int) -> Space:
+        return space_of(series, distances[side], rescale, ("xs", "ys")[side])
+
+    return Recipe(
+        lambda x, y: solve(x, y, **search).value,
+        prepare,
+        debiased=divergence,
+        symmetric=distances[0] == distances[1],
+        tables=12,
+    )
 
 
 def plain_recipe(metric: MetricFunction, options: dict[str, Any]) -> Recipe:

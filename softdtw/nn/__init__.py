@@ -2,6 +2,8 @@
 
 from softdtw.nn.dilate import DILATELoss
 from softdtw.nn.patterns import PatternEmbedding
+from softdtw.nn.gromov import GromovDTWLoss
+from softdtw.nn.sinkhorn import SinkhornLoss
 from softdtw.nn.soft_dtw import SoftDTWLoss
 
-__all__ = ["DILATELoss", "PatternEmbedding", "SoftDTWLoss"]
+__all__ = ["DILATELoss", "GromovDTWLoss", "PatternEmbedding", "SinkhornLoss", "SoftDTWLoss"]

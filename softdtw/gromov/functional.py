@@ -1,0 +1,121 @@
+"""Gromov-DTW (Cohen, Luise, Terenin, Amos and Deisenroth, 2021)."""
+
+from typing import Any, Unpack
+
+from torch import Tensor
+
+from softdtw.bands import Band
+from softdtw.divergences import debiased
+from softdtw.gromov.pairs import MAX_ITER, STARTS, TOL, Solution, SolverOptions, solve
+from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of
+from softdtw.inputs import Lengths, Series, matched
+
+
+class Options(SolverOptions, total=False):
+    """The keyword options of `gromov_dtw`."""
+
+    distance: Distance
+    rescale: bool
+    x_lengths: Lengths
+    y_lengths: Lengths
+
+
+def _spaces(
+    x: Series,
+    y: Series,
+    distance: Distance = "sqeuclidean",
+    rescale: bool = True,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    **search: Any,
+) -> tuple[Space, Space, dict[str, Any]]:
+    """The two sides, and the options that are left for the solver."""
+    within_x, within_y = per_side(distance)
+    x, y = matched(as_side(x, x_lengths, within_x, "x"), as_side(y, y_lengths, within_y, "y"))
+    return space_of(x, within_x, rescale, "x"), space_of(y, within_y, rescale, "y"), search
+
+
+def gromov_dtw(
+    x: Series,
+    y: Series,
+    gamma: float | Tensor = 0.0,
+    *,
+    distance: Distance = "sqeuclidean",
+    rescale: bool = True,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    starts: int = STARTS,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+) -> Tensor:
+    """How far the distances within `x` are from those within `y`, under the best warping.
+
+    With C and D the two distance matrices, this is the least `Σ (C[i, k] - D[j, l])²` over all
+    two cells (i, j) and (k, l) of a path. The problem is not convex, so the result is the best of
+    several local searches: never below the true minimum, and sometimes above it. It has a first
+    derivative, and raises an error for a second.
+
+    Args:
+        x: `[..., n, features]`, `[n]`, a list of series or a `PackedSequence`.
+        y: the same with m steps and any number of features. Leading dimensions broadcast.
+        gamma: the weight of the entropy of a distribution over paths; 0 is one path. With γ > 0
+            the value can be negative: as a loss, prefer `gromov_dtw_divergence`.
+        distance: `"sqeuclidean"`, `"euclidean"`, `"l1"`, `"cosine"`, a function such as
+            `frame_wasserstein`, `"precomputed"` (the series is then its `[..., n, n]` matrix), or
+            a pair of these for x and y. A matrix counts as its symmetric part.
+        rescale: divide each matrix by its largest entry, so that size does not matter.
+        x_lengths: `[...]`, the steps of each padded series; likewise `y_lengths`.
+        band: as in `soft_dtw`.
+        starts: how many paths to search from.
+        max_iter: the most steps of a search.
+        tol: with γ > 0, stop once the costs are within this fraction of their fixed point.
+
+    Returns:
+        `[...]`, float64 for float64 inputs and otherwise float32.
+
+    >>> x = torch.randn(30, 2).cumsum(0)
+    >>> turned_and_slowed = (5 * x.flip(-1)).repeat_interleave(2, 0)
+    >>> bool(softdtw.gromov_dtw(x, turned_and_slowed) < 1e-6)
+    True
+    """
+    first, second, _ = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
+    found = solve(first, second, gamma, band=band, starts=starts, max_iter=max_iter, tol=tol)
+    return found.value.to(first.dtype)
+
+
+def gromov_dtw_divergence(
+    x: Series, y: Series, gamma: float | Tensor = 1.0, **options: Unpack[Options]
+) -> Tensor:
+    """Soft Gromov-DTW less half of each series' value against itself: `[...]`, 0 at `x == y`.
+
+    Shapes and options are those of `gromov_dtw`. The result is not clamped.
+
+    >>> x, y = torch.randn(4, 30, 2, requires_grad=True), torch.randn(4, 40, 7)
+    >>> softdtw.gromov_dtw_divergence(x, y).sum().backward()
+    """
+    first, second, search = _spaces(x, y, **options)
+    terms = [
+        solve(*sides, gamma, **search).value
+        for sides in ((first, second), (first, first), (second, second))
+    ]
+    return debiased(*terms).to(first.dtype)
+
+
+def gromov_alignment(
+    x: Series, y: Series, gamma: float | Tensor = 0.0, **options: Unpack[Options]
+) -> Solution:
+    """`gromov_dtw` with its workings: `(value, alignment, converged, iterations)`.
+
+    The alignment is `[..., n, m]` and the rest are `[...]`. The value is that of the alignment,
+    whether or not the search converged, and is the only one of the four with a gradient.
+
+    >>> x = torch.tensor([0.0, 1.0, 3.0])
+    >>> softdtw.gromov_alignment(x, -x[[0, 1, 1, 2]]).alignment
+    tensor([[1., 0., 0., 0.],
+            [0., 1., 1., 0.],
+            [0., 0., 0., 1.]])
+    """
+    first, second, search = _spaces(x, y, **options)
+    found = solve(first, second, gamma, aligned=True, **search)
+    return found._replace(value=found.value.to(first.dtype))

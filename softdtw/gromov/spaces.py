@@ -1,0 +1,152 @@
+"""A series as Gromov-DTW sees it: nothing but the distances between its own steps."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from softdtw.costs import METRICS, Cost, as_metric, cost_table
+from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
+from softdtw.kernels import Metric
+
+Distance = Cost | tuple[Cost, Cost]
+_CELLS_AT_A_TIME = {"cpu": 2**18, "cuda": 2**25}
+
+
+class Space(NamedTuple):
+    """A batch of geometries, in float64, each scaled so that its largest distance is 1 or 0."""
+
+    values: Tensor
+    """`[..., n, n]` distances, or `[..., n, d]` centred points if `has_points`; finite."""
+    size: Tensor
+    """`[...]`: the unit of those distances. It is NaN for a series that is not finite."""
+    lengths: Tensor | None
+    has_points: bool
+    """Whether the distances are squared Euclidean ones between `values`."""
+    dtype: torch.dtype
+    """Of the series that was given."""
+
+    def select(self, index: Any) -> "Space":
+        """Index the leading batch dimensions."""
+        values, lengths = self.as_batch().select(index)
+        return self._replace(values=values, size=self.size[index], lengths=lengths)
+
+    def as_batch(self) -> Batch:
+        """The values and their lengths."""
+        return Batch(self.values, self.lengths)
+
+    def with_matrix(self) -> "Space":
+        """The same geometry as a distance matrix."""
+        if not self.has_points:
+            return self
+        points = Batch(self.values, None)
+        return self._replace(values=cost_table(points, points, "sqeuclidean"), has_points=False)
+
+    def distances_from(self, step: Tensor) -> Tensor:
+        """`[..., n]`: one row of each matrix, for `[...]` indices."""
+        row = self.values.take_along_dim(step[..., None, None], -2)
+        return (self.values - row).square().sum(-1) if self.has_points else row[..., 0, :]
+
+    def strides(self) -> Tensor:
+        """`[..., n - 1]`: the distance from each step to the next."""
+        if self.has_points:
+            return self.values.diff(dim=-2).square().sum(-1)
+        return self.values.diagonal(1, -2, -1)
+
+
+def per_side(distance: Distance) -> tuple[Cost, Cost]:
+    """The checked distance within x, and that within y."""
+    sides = tuple(distance) if isinstance(distance, list | tuple) else (distance, distance)
+    names = (*METRICS, "precomputed")
+    if len(sides) != 2 or not all(
+        callable(each) or (isinstance(each, str) and each in names) for each in sides
+    ):
+        raise ValueError(
+            f"distance must be one of {', '.join(names)}, a callable, or a pair of these, "
+            f"got {distance!r:.80}"
+        )
+    return sides[0], sides[1]
+
+
+def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batch:
+    """`as_batch`, which here also takes a list of precomputed matrices of any sizes."""
+    if distance == "precomputed" and is_ragged(series) and isinstance(series, list):
+        matrices = [as_floats(each, f"{name}[{k}]") for k, each in enumerate(series)]
+        for k, each in enumerate(matrices):
+            _require_square(each, f"{name}[{k}]")
+        n = max((len(each) for each in matrices), default=0)
+        series = [pad(each, (0, n - len(each))) for each in matrices]
+    return as_batch(series, lengths, name)
+
+
+def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> Space:
+    """The geometry of each series under one distance; differentiable."""
+    dtype = series.values.dtype
+    has_points = isinstance(distance, str) and METRICS.get(distance) == Metric.SQEUCLIDEAN
+    if has_points:
+        values = _centred_points(series, str(distance))
+        largest = _largest_square(values)
+    else:
+        values = _matrix(series, distance, name)
+        largest = values.abs().amax((-2, -1))
+    finite, flat = largest.isfinite(), largest == 0
+    divisor = largest.masked_fill(flat, 1)
+    values = values / (divisor.sqrt() if has_points else divisor)[..., None, None]
+    size = (~flat).double() if rescale else largest
+    values = values.where(finite[..., None, None], 0)
+    return Space(values, size.where(finite, math.nan), series.lengths, has_points, dtype)
+
+
+def _require_square(matrix: Tensor, name: str) -> None:
+    if matrix.ndim < 2 or matrix.shape[-2] != matrix.shape[-1]:
+        raise ValueError(
+            f"{name} must be [..., n, n] with a precomputed distance, "
+            f"got shape {tuple(matrix.shape)}"
+        )
+
+
+def _matrix(series: Batch, distance: Cost, name: str) -> Tensor:
+    """Symmetric, and 0 in the padding."""
+    if distance == "precomputed":
+        matrix = series.values
+        _require_square(matrix, name)
+    else:
+        filled = Batch(series.filled() if callable(distance) else series.filled().double(), None)
+        matrix = cost_table(filled, filled, distance, "distance")
+    if series.lengths is not None:
+        mask = series.mask()
+        matrix = matrix.where(mask[..., None] & mask[..., None, :], 0)
+    matrix = matrix.double()
+    return (matrix + matrix.mT) / 2
+
+
+def _centred_points(series: Batch, distance: str) -> Tensor:
+    """The padding lies at the centre, where it cannot be an end of the largest distance."""
+    filled = Batch(series.filled().double(), None)
+    points = as_metric(filled, filled, distance)[0]
+    mask = series.mask()[..., None]
+    # The first step goes first so that a constant series becomes exactly 0.
+    points = (points - points[..., :1, :].detach()).where(mask, 0)
+    centre = points.detach().sum(-2, keepdim=True) / series.counts()[..., None, None]
+    return (points - centre).where(mask, 0)
+
+
+def _largest_square(points: Tensor) -> Tensor:
+    """`[...]`: the largest squared distance, without holding or differentiating a whole matrix."""
+    n = points.shape[-2]
+    flat = points.detach().reshape(-1, *points.shape[-2:])
+    squares = flat.square().sum(-1, keepdim=True)
+    left = torch.cat([-2 * flat, torch.ones_like(squares)], -1)
+    right = torch.cat([flat, squares], -1).mT
+    rows = max(1, _CELLS_AT_A_TIME.get(points.device.type, 2**18) // n)
+    count = max(1, rows // n)
+    reach = torch.cat(
+        [
+            torch.cat([(some @ columns).amax(-1) for some in block.split(rows, 1)], 1)
+            for block, columns in zip(left.split(count), right.split(count), strict=True)
+        ]
+    )
+    end = (reach + squares[..., 0]).argmax(-1).view(*points.shape[:-2], 1, 1)
+    return (points - points.take_along_dim(end, -2)).square().sum(-1).max(-1).values

@@ -1,0 +1,108 @@
+"""Debiased entropic optimal transport between two sets of series."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from softdtw.all_pairs import pairwise
+from softdtw.divergences import debiased, soft_dtw_divergence
+from softdtw.envelope import with_slopes
+from softdtw.inputs import Lengths, Series, as_floats, as_set
+from softdtw.recipes import MetricFunction
+
+_SHARE_OF_SPREAD = 0.1
+_MISPLACED_MASS = 1e-9
+
+
+def sinkhorn_divergence(
+    xs: Series,
+    ys: Series,
+    metric: MetricFunction = soft_dtw_divergence,
+    epsilon: float | None = None,
+    *,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    **options: Any,
+) -> Tensor:
+    """How far one set of series is from another, as distributions: a scalar, 0 for equal sets.
+
+    It is `OT(xs, ys) - OT(xs, xs) / 2 - OT(ys, ys) / 2`, where OT is the cost of entropic transport
+    with `metric` as the price of moving one series to another. It has a first derivative.
+
+    Args:
+        epsilon: the weight of the entropy, in the units of `metric`. None follows the costs: it
+            is a tenth of the standard deviation of those between the sets.
+
+    The other arguments are those of `pairwise`.
+
+    >>> xs, ys = torch.randn(8, 20, 2, requires_grad=True), torch.randn(10, 25, 2)
+    >>> softdtw.sinkhorn_divergence(xs, ys, gamma=0.1).backward()
+    """
+    _check(epsilon)
+    first, second = (
+        as_set(xs, x_lengths, "xs", "x_lengths"),
+        as_set(ys, y_lengths, "ys", "y_lengths"),
+    )
+    return sinkhorn_divergence_from_cost(
+        pairwise(first, second, metric, **options),
+        pairwise(first, None, metric, **options),
+        pairwise(second, None, metric, **options),
+        epsilon,
+    )
+
+
+def sinkhorn_divergence_from_cost(
+    across: Any, within_x: Any, within_y: Any, epsilon: float | None = None
+) -> Tensor:
+    """`sinkhorn_divergence` from its `[p, q]`, `[p, p]` and `[q, q]` matrices of costs.
+
+    >>> xs, ys = torch.randn(8, 20), torch.randn(10, 25)
+    >>> costs = softdtw.pairwise(xs, ys), softdtw.pairwise(xs), softdtw.pairwise(ys)
+    >>> softdtw.sinkhorn_divergence_from_cost(*costs) == softdtw.sinkhorn_divergence(xs, ys)
+    tensor(True)
+    """
+    _check(epsilon)
+    given = {"across": across, "within_x": within_x, "within_y": within_y}
+    costs = [as_floats(each, name) for name, each in given.items()]
+    shapes = [tuple(each.shape) for each in costs]
+    if len(shapes[0]) != 2 or 0 in shapes[0] or shapes[1:] != [(k, k) for k in shapes[0]]:
+        raise ValueError(
+            "the costs must be [p, q], [p, p] and [q, q] for two sets that are not empty, "
+            f"got shapes {shapes[0]}, {shapes[1]} and {shapes[2]}"
+        )
+    like, costs = costs[0], [each.double() for each in costs]
+    if not all(each.isfinite().all() for each in costs):
+        return sum(each.sum() for each in costs).mul(math.nan).to(like.dtype)
+    weight = _default_epsilon(costs) if epsilon is None else costs[0].new_tensor(epsilon)
+    return debiased(*(_entropic_cost(each, weight) for each in costs)).to(like.dtype)
+
+
+def _check(epsilon: float | None) -> None:
+    if epsilon is not None and not (isinstance(epsilon, Real) and 0 < epsilon < math.inf):
+        raise ValueError(f"epsilon must be None, or finite and above 0, got {epsilon!r}")
+
+
+def _default_epsilon(costs: list[Tensor]) -> Tensor:
+    variance = sum(each.var(correction=0) for each in costs) / 3
+    return _SHARE_OF_SPREAD * variance.where(variance > 0, 1).sqrt()
+
+
+def _entropic_cost(cost: Tensor, epsilon: Tensor) -> Tensor:
+    """The least `<plan, cost> + ε KL(plan | uniform)`."""
+    scaled = cost / epsilon
+    value, plan = _solve(scaled.detach())
+    return epsilon * with_slopes(value, [scaled], [plan])
+
+
+def _solve(cost: Tensor) -> tuple[Tensor, Tensor]:
+    import ot
+
+    p, q = cost.shape
+    a, b = cost.new_full((p,), 1 / p), cost.new_full((q,), 1 / q)
+    plan, log = ot.bregman.sinkhorn_log(
+        a, b, cost, 1.0, numItermax=200, stopThr=1e-5, log=True, warn=False
+    )
+    return log["log_u"].mean() + log["log_v"].mean() + math.log(p * q), plan
