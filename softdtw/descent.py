@@ -1,0 +1,85 @@
+"""L-BFGS that is told each result, so that many descents can share one batched evaluation."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+_MEMORY = 10
+
+
+class Descent:
+    """Evaluate the objective at `trial` and `report` it, until `done`; the answer is `point`.
+
+    Args:
+        start: a flat float64 array.
+        rate: the first step as a multiple of the gradient; None makes it `reach` long instead.
+        tol: stop when steps gain less than this share of the way from `baseline`.
+        eps: the relative rounding of the objective's arithmetic.
+        baseline: the objective at a fair guess; by default, at `start`.
+    """
+
+    def __init__(
+        self,
+        start: np.ndarray,
+        rate: float | None,
+        reach: float,
+        tol: float,
+        eps: float,
+        baseline: float | None = None,
+    ) -> None:
+        self.point = self.trial = start
+        self.done = False
+        self._rate, self._reach, self._tol, self._eps = rate, reach, tol, eps
+        self._baseline = baseline
+        self._value, self._gradient = math.inf, np.zeros_like(start)
+        self._stride, self._last_gain = 1.0, 0.0
+        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+
+    def report(self, value: float, gradient: np.ndarray) -> None:
+        if self.trial is self.point:
+            if not (math.isfinite(value) and np.isfinite(gradient).all()):
+                raise ValueError(
+                    f"the objective or its gradient is not finite at the start (it is {value}); "
+                    "rescale the series, or check the cost"
+                )
+            self._value, self._gradient = value, gradient
+            self._baseline = value if self._baseline is None else self._baseline
+            self._rate = self._rate or self._reach / (float(np.linalg.norm(gradient)) or 1.0)
+            gain = 0.0
+        else:
+            gain = self._judge(value, gradient)
+        step = -self._stride * self._newton_step()
+        self.trial = self.point + step
+        promise, way = -(step @ self._gradient), abs((self._baseline or 0.0) - self._value)
+        stuck = np.abs(step).max() <= self._eps * np.abs(self.point).max()
+        self.done = bool(stuck or max(gain, promise) <= self._tol * way)
+
+    def _judge(self, value: float, gradient: np.ndarray) -> float:
+        """Move to the trial if it is better, learn its curvature either way, and give the gain."""
+        step, change = self.trial - self.point, gradient - self._gradient
+        gain, curvature = self._value - value, float(step @ change)
+        if not math.isfinite(gain + curvature):
+            self._stride /= 4
+            return 0.0
+        if abs(gain) <= self._eps * abs(value):  # lost in rounding, but the slopes still tell
+            gain = -float(step @ self._gradient) - curvature / 2
+        if convex := curvature > 1e-6 * np.linalg.norm(step) * np.linalg.norm(change):
+            self._history.append((step, change, curvature))
+            self._rate = curvature / float(change @ change)
+        if gain <= 0:
+            self._stride /= 2
+            return 0.0
+        self._stride = 1.0 if convex else 2 * self._stride
+        self.point, self._value, self._gradient = self.trial, value, gradient
+        return gain
+
+    def _newton_step(self) -> np.ndarray:
+        direction, shares = self._gradient.copy(), []
+        for step, change, curvature in reversed(self._history):
+            shares.append(step @ direction / curvature)
+            direction -= shares[-1] * change
+        direction *= self._rate
+        for step, change, curvature in self._history:
+            direction += (shares.pop() - change @ direction / curvature) * step
+        return direction
