@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from softdtw.bands import Itakura
-from softdtw.centers import Members, improved_centers
+from softdtw.centers import Members, improved_centers, shared_options
 from softdtw.costs import Cost
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
@@ -73,7 +73,9 @@ def barycenter(
         raise ValueError(f"init must be one series, got shape {tuple(first.shape)}")
     start = mean if first is None else checked_start(Batch(first[None], None), members, length)
     metric = soft_dtw_divergence if divergence else soft_dtw
-    options = {"gamma": gamma, "cost": cost, "band": band, "warp_penalty": warp_penalty}
+    options = shared_options(
+        {"gamma": gamma, "cost": cost, "band": band, "warp_penalty": warp_penalty}
+    )
     guess = None if first is None else mean
     with progress_bar(progress, None, "barycenter", "pass") as bar:
         found = improved_centers(group, start, metric, options, max_iter, tol, guess, bar.update)

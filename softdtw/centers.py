@@ -57,6 +57,19 @@ class Members(NamedTuple):
         return (owned * self.weights) @ values.reshape(len(values), -1).double()
 
 
+def shared_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A metric's options, once they are known to hold for every member and centre alike."""
+    if options.get("subsequence"):
+        raise ValueError("subsequence=True has no average: a centre must cover its members")
+    if "x_lengths" in options or "y_lengths" in options:
+        raise TypeError("give the steps of padded series as `lengths`")
+    for name in ("gamma", "band", "warp_penalty"):
+        if getattr(options.get(name), "ndim", 0) or isinstance(options.get(name), list | tuple):
+            raise ValueError(f"{name} must be one value for all the series, got {options[name]}")
+    numbers = {name for name in ("gamma", "warp_penalty") if isinstance(options.get(name), Tensor)}
+    return {name: each.item() if name in numbers else each for name, each in options.items()}
+
+
 def improved_centers(
     members: Members,
     centers: Tensor,
@@ -71,14 +84,7 @@ def improved_centers(
 
     If `centers` may be far off, progress is judged against the objective of `fair_guess`.
     """
-    if options.get("subsequence"):
-        raise ValueError("subsequence=True has no average: a centre must cover its members")
-    for name in ("gamma", "band", "warp_penalty"):
-        if np.ndim(options.get(name)):
-            raise ValueError(f"{name} must be one value for all the series, got {options[name]}")
     options = hard(options) if metric is dtw else dict(options)
-    if isinstance(options.get("gamma"), Tensor):
-        options["gamma"] = options["gamma"].item()
     if metric is soft_dtw_divergence and options.get("kind") == "soft":
         del options["kind"]
     plain = metric in (dtw, soft_dtw, soft_dtw_divergence) and "kind" not in options
@@ -209,7 +215,7 @@ def _dba(
 def _matcher(
     piece: Members, like: Tensor, origin: Tensor, options: dict[str, Any]
 ) -> Callable[[Tensor], Tensor]:
-    """From centres to the sums of 1, |y|² and y over the steps y that their steps are matched to."""
+    """From centres to the sums of 1, |y|² and y over the y that each of their steps matches."""
     problem = Problem.of_series(Batch(piece.own(like), None), piece.series, **options)
     y = piece.series.values - origin
     terms = torch.cat([torch.ones_like(y[..., :1]), y.square().sum(-1, keepdim=True), y], -1)

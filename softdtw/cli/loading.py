@@ -1,0 +1,118 @@
+"""The command's input files, read and checked against what the verb needs."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from softdtw import files
+from softdtw.files import Dataset, FileError
+from softdtw.files.dataset import counted, quoted
+from softdtw.files.numerals import is_number
+
+
+def load(options: Namespace) -> list[Dataset]:
+    """One set for each file; for `align`, a set of one series."""
+    paths, verb = options.files, options.verb
+    datasets = [_read(path, options) for path in paths]
+    if verb == "align":
+        picks = options.pick or (None, None)
+        datasets = [_picked(*each) for each in zip(paths, datasets, picks, strict=True)]
+    if verb == "barycenter" and options.only is not None:
+        datasets = [_with_label(paths[0], datasets[0], options.only)]
+    if verb == "classify" and datasets[0].labels is None:
+        raise FileError(f"{paths[0]}: no labels to learn from; name their column with --label")
+    wanted, count = (
+        vars(options).get("clusters") or vars(options).get("neighbors"),
+        len(datasets[0].series),
+    )
+    if wanted and wanted > count:
+        raise FileError(f"{paths[0]}: -k {wanted} needs as many series, but there are {count}")
+    if len(datasets) == 2 and options.metric != "gromov":
+        datasets[1] = _with_same_features(paths, *datasets)
+    return [_z_normalized(each) for each in datasets] if options.z_normalize else datasets
+
+
+def label_key(label: str) -> Any:
+    """What labels are compared by: one file's 1 is another's 1.0."""
+    try:
+        number = float(label)
+    except ValueError:
+        return label
+    return (
+        int(number) if number.is_integer() and abs(number) < 2**53 and is_number(label) else label
+    )
+
+
+def _read(path: Path, options: Namespace) -> Dataset:
+    def is_table(path: Path) -> bool:
+        return path.suffix.lower() in files.TABLES
+
+    names = ["layout", "decimal", "encoding"]
+    if is_table(path) or not any(map(is_table, options.files)):
+        names += ["label", "time", "id", "ignore", "header"]
+    single = options.verb == "align" and options.pick is None
+    return files.read(path, single=single, **{name: getattr(options, name) for name in names})
+
+
+def _subset(dataset: Dataset, indices: list[int], note: str) -> Dataset:
+    def chosen(each: Any) -> Any:
+        return each and [each[k] for k in indices]
+
+    return dataset._replace(
+        series=chosen(dataset.series),
+        labels=chosen(dataset.labels),
+        names=chosen(dataset.names),
+        strokes=chosen(dataset.strokes),
+        summary=f"{dataset.summary}; using {note}",
+    )
+
+
+def _picked(path: Path, dataset: Dataset, number: int | None) -> Dataset:
+    count = len(dataset.series)
+    if number is None and count == 1:
+        return dataset
+    if number is None or number > count:
+        raise FileError(f"{path}: it holds {count} series; choose from them with --pick I J")
+    return _subset(dataset, [number - 1], f"series {number}")
+
+
+def _with_label(path: Path, dataset: Dataset, label: str) -> Dataset:
+    labels = dataset.labels or []
+    indices = [k for k, each in enumerate(labels) if label_key(each) == label_key(label)]
+    if not indices:
+        known = ", ".join(map(quoted, [*dict.fromkeys(labels)][:10])) or "none"
+        raise FileError(f"{path}: no series has the label {quoted(label)}; its labels: {known}")
+    return _subset(dataset, indices, f"the {len(indices)} labelled {quoted(label)}")
+
+
+def _with_same_features(paths: list[Path], first: Dataset, second: Dataset) -> Dataset:
+    """`second`, with its columns in the order of `first` if the two have the same names."""
+    own, other = first.series[0].shape[1], second.series[0].shape[1]
+    if own != other:
+        raise FileError(
+            f"{paths[0]} has {counted(own, 'feature')} but {paths[1]} has {other}; only "
+            "--metric gromov compares such series, or see --layout and --ignore"
+        )
+    wanted, found = ([name.casefold() for name in each.features or []] for each in (first, second))
+    if wanted == found or sorted(wanted) != sorted(found) or len(set(found)) < len(found):
+        return second
+    order = [found.index(name) for name in wanted]
+    return second._replace(
+        series=[each[:, order] for each in second.series],
+        features=first.features,
+        summary=f"{second.summary}; features matched by name",
+    )
+
+
+def _z_normalized(dataset: Dataset) -> Dataset:
+    def normalized(series: np.ndarray) -> np.ndarray:
+        # From the first step, a constant feature is exactly 0 and not rounding error to magnify.
+        moved = series - series[0]
+        moved -= moved.mean(0)
+        deviation = np.hypot.reduce(moved, 0, initial=0) / len(moved) ** 0.5
+        return moved / np.where(deviation > 0, deviation, 1)
+
+    series = [normalized(each) for each in dataset.series]
+    return dataset._replace(series=series, summary=f"{dataset.summary}; z-normalised")
