@@ -1,0 +1,1 @@
+"""Classification by learned patterns, with the stretches that decided each class."""
