@@ -146,7 +146,7 @@ def _round(
     for start in range(0, len(labels), step):
         piece = slice(start, start + step)
         some, owners, shares = members.select(piece).with_matrix(), labels[piece], weights[piece]
-        found = solve(spaces.select(owners), some, gamma, aligned=True, band=band)
+        found = solve(spaces.select(owners), some, gamma, True, band=band)
         plan = found.alignment.double()
         mass = plan.sum(-1, keepdim=True)
         objective.index_add_(0, owners, shares * found.value)

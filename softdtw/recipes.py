@@ -11,7 +11,7 @@ from softdtw.divergences import discrepancy, soft_dtw_divergence
 from softdtw.functional import dtw, hard, soft_dtw
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
 from softdtw.gromov.pairs import solve
-from softdtw.gromov.spaces import Space, per_side, space_of
+from softdtw.gromov.spaces import Space, is_squared, per_side, space_of
 from softdtw.inputs import Batch
 
 MetricFunction = Callable[..., Tensor]
@@ -61,17 +61,17 @@ def _gromov_recipe(
     divergence: bool, /, distance: Any = "sqeuclidean", rescale: bool = True, **search: Any
 ) -> Recipe:
     distances = per_side(distance)
-    search.setdefault("gamma", 1.0 if divergence else 0.0)
+    gamma = search.pop("gamma", 1.0 if divergence else 0.0)
 
     def prepare(series: Batch, side: int) -> Space:
         return space_of(series, distances[side], rescale, ("xs", "ys")[side])
 
     return Recipe(
-        lambda x, y: solve(x, y, **search).value,
+        lambda x, y: solve(x, y, gamma, **search).value,
         prepare,
         debiased=divergence,
         symmetric=distances[0] == distances[1],
-        tables=12,
+        tables=4 if all(map(is_squared, distances)) else 12,
     )
 
 

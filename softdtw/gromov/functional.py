@@ -117,5 +117,5 @@ def gromov_alignment(
             [0., 0., 0., 1.]])
     """
     first, second, search = _spaces(x, y, **options)
-    found = solve(first, second, gamma, aligned=True, **search)
+    found = solve(first, second, gamma, True, **search)
     return found._replace(value=found.value.to(first.dtype))

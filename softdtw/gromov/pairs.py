@@ -8,22 +8,21 @@ import torch
 from torch import Tensor
 
 from softdtw import operators
-from softdtw.bands import Band, as_band
+from softdtw.bands import Band, Itakura, as_band
 from softdtw.checks import broadcast_batches, require_memory
 from softdtw.envelope import is_followed, with_slopes
-from softdtw.gromov import solver
-from softdtw.gromov.forms import Dense, Form, LowRank, lifted, path_table
+from softdtw.gromov.forms import SQUARED, Dense, Form, LowRank, lifted, path_table
+from softdtw.gromov.solver import hard_search, soft_search, take
 from softdtw.gromov.spaces import Space
 from softdtw.gromov.starts import landmarks
 from softdtw.inputs import Batch
-from softdtw.kernels import Metric
 from softdtw.problem import Problem, non_negative
 
-STARTS, MAX_ITER, TOL = 5, 100, 1e-4
-_MOST_LOW_RANK_FEATURES = 40
-_COLDEST, _HOTTEST = 1e-15, 1e15
-_HEAT = 3
-_PIECE_BYTES = {"cpu": 2**22, "cuda": 2**29}
+STARTS, MAX_ITER, TOL = 5, 200, 1e-4
+# Outside these, in the unit of a pair, γ no longer changes the alignment.
+_COLDEST, _HOTTEST = 1e-12, 1e15
+# What one piece's series or matrices may take, over all starts.
+_LOW_RANK_BYTES, _DENSE_BYTES, _GPU_BYTES = 2**25, 2**23, 2**30
 
 
 class SolverOptions(TypedDict, total=False):
@@ -48,144 +47,126 @@ class Solution(NamedTuple):
     """`[...]` int64: the steps taken from the start that won."""
 
 
-def has_low_rank(x: Space, y: Space) -> bool:
-    """Whether the pairs are solved without tables. Lengths have no say, so padding has none."""
-    features = x.values.shape[-1] + y.values.shape[-1]
-    return x.has_points and y.has_points and features <= _MOST_LOW_RANK_FEATURES
+def require_count(**numbers: Any) -> None:
+    """Refuse any of the named numbers that is not whole and positive."""
+    for name, number in numbers.items():
+        if not isinstance(number, Integral) or int(number) < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {number!r}")
 
 
 def solve(
     x: Space,
     y: Space,
     gamma: float | Tensor,
-    *,
     aligned: bool = False,
+    /,
+    *,
     band: Band = None,
     starts: int = STARTS,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
 ) -> Solution:
-    """Solve two batches that broadcast. The value is float64; the alignment empty unless asked for."""
-    _check(starts, max_iter, tol)
-    device, dtype = x.values.device, torch.promote_types(x.dtype, y.dtype)
+    """Solve two batches that broadcast. The value is float64; the alignment empty unless wanted."""
+    require_count(starts=starts, max_iter=max_iter)
+    if not isinstance(tol, Real) or not 0 <= float(tol) < math.inf:
+        raise ValueError(f"tol must be finite and at least 0, got {tol!r}")
+    device = x.values.device
     gamma, band = non_negative(gamma, "gamma", device), as_band(band, device)
-    per_pair = {
-        k: each.shape for k, each in (("gamma", gamma), ("band", band)) if isinstance(each, Tensor)
-    }
-    batch = broadcast_batches(x=x.size.shape, y=y.size.shape, **per_pair)
-    n, m, count = x.values.shape[-2], y.values.shape[-2], math.prod(batch)
+    options = {"gamma": gamma, "band": band}
+    shapes = {name: each.shape for name, each in options.items() if isinstance(each, Tensor)}
+    batch = broadcast_batches(x=x.size.shape, y=y.size.shape, **shapes)
+    count, n, m = math.prod(batch), x.values.shape[-2], y.values.shape[-2]
 
-    def flat(each: Any, own: int = 0) -> Any:
-        if not isinstance(each, Tensor):
-            return each
-        shape = each.shape[each.ndim - own :]
-        return each.expand((*batch, *shape)).reshape((count, *shape))
+    if x.has_points and y.has_points:
+        room, entry = _LOW_RANK_BYTES, (n + m) * (x.values.shape[-1] + y.values.shape[-1] + 2)
+    else:
+        room, entry = _DENSE_BYTES, n * n + m * m
+    size = 8 * (4 * starts * entry + aligned * (count + 1) * n * m)
+    require_memory(size, device, "Gromov-DTW on these series", "use shorter series or fewer")
+    if not (x.has_points and y.has_points):
+        x, y = x.with_matrix(), y.with_matrix()
+    piece = max(1, (_GPU_BYTES if device.type == "cuda" else room) // (8 * starts * entry))
 
-    low_rank, x_features = has_low_rank(x, y), x.values.shape[-1]
-    if aligned or not low_rank:
-        size = 8 * (count * (n + m) ** 2 + (0 if low_rank else 8 * starts * n * m))
-        require_memory(
-            size, device, "the tables of Gromov-DTW", "use shorter series or fewer at a time"
+    marks = landmarks(x, starts, 0), landmarks(y, starts, 1)
+    found = []
+    for pairs in torch.arange(count, device=device).split(piece):
+
+        def gathered(each: Any, own: int = 0, pairs: Tensor = pairs) -> Any:
+            """The part of a tensor that these pairs use, without copying the rest."""
+            if not isinstance(each, Tensor):
+                return each
+            shape = each.shape[: each.ndim - own]
+            index = torch.arange(shape.numel(), device=device).view(shape).expand(batch).take(pairs)
+            return each.reshape(shape.numel(), *each.shape[len(shape) :]).index_select(0, index)
+
+        first, second = (
+            Space(gathered(each.values, 2), gathered(each.size), gathered(each.lengths), *each[3:])
+            for each in (x, y)
         )
-    marks = [
-        flat(landmarks(each._replace(values=each.values.detach()), starts, side).to(dtype), 3)
-        for side, each in enumerate((x, y))
-    ]
-    grid = Problem.of_series(
-        Batch(marks[0][:, 0], flat(x.lengths)),
-        Batch(marks[1][:, 0], flat(y.lengths)),
-        gamma=0.0,
-        band=flat(band),
-    ).grid
-    if grid.band is not None:
-        grid = grid._replace(band=grid.band.expand(count, -1, -1))
+        search = _Search([gathered(each, 3) for each in marks], gathered(band), max_iter, tol)
+        with torch.autocast(device.type, enabled=False):
+            found.append(_solve_flat(first, second, gathered(gamma), search, aligned))
+    parts = map(torch.cat, zip(*found, strict=True))
+    return Solution(*(each.view((*batch, *each.shape[1:])) for each in parts))
 
-    # Each pair is solved in the unit of its larger side, so that every number is near 1.
-    largest = flat(x.size.detach().maximum(y.size.detach()))
+
+class _Search(NamedTuple):
+    marks: list[Tensor]
+    band: int | Tensor | Itakura | None
+    max_iter: int
+    tol: float
+
+
+def _solve_flat(
+    x: Space, y: Space, gamma: float | Tensor, search: _Search, aligned: bool
+) -> Solution:
+    # Each pair is solved in units of its own: its larger side is 1 if hard, and γ is 2 if soft.
+    largest = x.size.maximum(y.size).detach()
     broken, unit = largest.isnan(), largest.where(largest > 0, 1)
     sides = []
-    for each in (x, y) if low_rank else (x.with_matrix(), y.with_matrix()):
-        share = (flat(each.size) / unit).where(flat(each.size) > 0, 1)
-        sides.append(flat(each.values, 2) * (share.sqrt() if low_rank else share)[:, None, None])
-    variables = [*(lifted(*sides) if low_rank else sides)]
-    if isinstance(gamma, Tensor) or gamma > 0:
-        variables.append(flat(gamma) / unit.square())
+    for each in (x, y):
+        share = (each.size / unit).where(each.size > 0, 1).view(-1, 1, 1)
+        sides.append(each.values * (share.sqrt() if each.has_points else share))
+    soft, weight = isinstance(gamma, Tensor) or gamma > 0, unit.square()
+    variables = lifted(*sides) if x.has_points else sides
+    if soft:
+        half = (gamma / weight).clamp(_COLDEST, _HOTTEST).view(-1, 1, 1) / 2
+        variables = [each * half ** (-0.25 if x.has_points else -0.5) for each in variables]
+        weight = weight * half.view(-1)
 
-    followed = is_followed(*variables)
-    fixed = [each.detach() for each in variables]
-    form = (
-        LowRank(*fixed[:2], grid, dtype, x_features) if low_rank else Dense(*fixed[:2], grid, dtype)
-    )
-    pair_bytes = 8 * starts * (math.prod(fixed[0].shape[1:]) + math.prod(fixed[1].shape[1:]))
-    piece = max(_PIECE_BYTES[device.type] // pair_bytes, torch.get_num_threads())
-    with torch.autocast(device.type, enabled=False):
-        found = [
-            _solve_piece(
-                solver.take(form, index),
-                [each[index] for each in marks],
-                fixed[2][index] if len(fixed) == 3 else None,
-                max_iter,
-                tol,
-                aligned,
-                followed,
-            )
-            for index in torch.arange(count, device=device).split(piece)
-        ]
-    value, alignment, converged, iterations, *slopes = map(torch.cat, zip(*found, strict=True))
+    dtype = torch.promote_types(x.dtype, y.dtype)
+    marks = [each.to(dtype) for each in search.marks]
+    ends = Batch(marks[0][:, 0], x.lengths), Batch(marks[1][:, 0], y.lengths)
+    grid = Problem.of_series(*ends, gamma=float(soft), band=search.band).grid
+    if grid.band is not None:
+        grid = grid._replace(band=grid.band.expand(len(unit), -1, -1))
+    # Only exact arithmetic tells a path of no distortion from one of little.
+    first, second = (each.detach().to(dtype if soft else torch.float64) for each in variables)
+    form: Form = Dense(first, second, grid, dtype)
+    if x.has_points:
+        form = LowRank(first, second, grid, dtype, x.values.shape[-1])
+
+    starts = marks[0].shape[1]
+    trials = take(form, torch.arange(len(unit) * starts, device=unit.device) // starts)
+    rows, columns = (each.flatten(0, 1) for each in marks)
+    spans = operators.series_path(rows, columns, SQUARED, *trials.grid._replace(gamma=0.0))
+    followed, alignment = is_followed(*variables), first.new_empty(len(unit), 0, 0)
+    if soft:
+        value, converged, iterations, field, *_ = soft_search(
+            form, trials, spans, search.max_iter, search.tol
+        )
+        alignment = form.soft_alignment(field) if aligned else alignment
+        slopes = form.soft_slopes(field) if followed else ()
+    else:
+        value, converged, iterations, spans, *_ = hard_search(form, trials, spans, search.max_iter)
+        value = value.clamp_min(0)
+        alignment = path_table(spans, second.shape[1]) if aligned else alignment
+        slopes = form.path_slopes(spans) if followed else ()
     if followed:
         value = with_slopes(value, variables, slopes)
-    value = value * unit.square().masked_fill(broken, math.nan)
     return Solution(
-        value.view(batch),
-        alignment.masked_fill(broken[:, None, None], math.nan).view(*batch, *alignment.shape[1:]),
-        (converged & ~broken).view(batch),
-        iterations.view(batch),
+        value * weight.masked_fill(broken, math.nan),
+        alignment.to(dtype).masked_fill_(broken.view(-1, 1, 1), math.nan),
+        converged & ~broken,
+        iterations,
     )
-
-
-def _solve_piece(
-    form: Form,
-    marks: list[Tensor],
-    gamma: Tensor | None,
-    max_iter: int,
-    tol: float,
-    aligned: bool,
-    followed: bool,
-) -> list[Tensor]:
-    """The fields of a `Solution`, then the slopes if `followed`."""
-    pairs, starts = marks[0].shape[:2]
-    owner = torch.arange(pairs * starts, device=form.x.device) // starts
-    trials = solver.take(form, owner)
-    spans = operators.series_path(
-        *(each.flatten(0, 1) for each in marks), int(Metric.SQEUCLIDEAN), *trials.grid
-    )
-    hard = solver.hard_start(trials, spans)
-    alignment = form.x.new_empty(pairs, 0, 0, dtype=form.dtype)
-    if gamma is None:
-        hard = solver.best_of(solver.iterate(trials, hard, max_iter, tol), starts)
-        if aligned:
-            alignment = path_table(hard.spans, form.y.shape[1]).to(form.dtype)
-        slopes = form.path_slopes(hard.spans) if followed else ()
-        return [hard.value.clamp_min(0), alignment, hard.converged, hard.iterations, *slopes]
-
-    form, trials = (each._replace(grid=each.grid._replace(gamma=1.0)) for each in (form, trials))
-    used = gamma.clamp(_COLDEST, _HOTTEST)
-    soft = solver.soft_start(
-        trials, hard.field * (2 / used[owner])[:, None, None], used[owner], tol
-    )
-    heat = min(_HEAT, max_iter)
-    soft = solver.best_of(solver.iterate(trials, soft, heat - 1, tol), starts)
-    soft = solver.iterate(form, soft, max_iter - heat, tol)
-    if aligned:
-        alignment = form.soft_alignment(soft.field)
-    slopes = (*form.soft_slopes(soft.field), -soft.entropy) if followed else ()
-    value = used * soft.value + (used - gamma) * soft.entropy
-    return [value, alignment, soft.converged, soft.iterations, *slopes]
-
-
-def _check(starts: int, max_iter: int, tol: float) -> None:
-    for name, number in (("starts", starts), ("max_iter", max_iter)):
-        if not isinstance(number, Integral) or number < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {number!r}")
-    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, got {tol!r}")

@@ -1,4 +1,4 @@
-"""The two iterations, hard and soft, on a flat batch of pairs in either form."""
+"""The hard and the soft search, on a flat batch of pairs in either form."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,9 +9,10 @@ from torch import Tensor
 
 from softdtw.gromov.forms import Form, dot
 
-State = TypeVar("State", "Hard", "Soft")
-_GPU_STEPS_BETWEEN_LOOKS = 4
+# Every start takes this many steps, and then only the best goes on.
+_HARD_HEAT, _SOFT_HEAT = 4, 3
 _LONGEST_STEP = 4.0
+_STEPS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 4}
 
 
 class Hard(NamedTuple):
@@ -30,32 +31,47 @@ class Hard(NamedTuple):
 
 
 class Soft(NamedTuple):
-    """`θ ← θ + η (2 G(A) - θ)` with `A = ∇ softDTW(θ)`, all in units of γ."""
+    """`θ ← θ + η (G(A) - θ)` with `A = ∇ softDTW(θ)`, in units in which γ is 2."""
 
     value: Tensor
-    """`F(A) / γ - entropy`, which no accepted step raises."""
+    """`F(A) - 2 · entropy`, which no accepted step raises."""
     converged: Tensor
     iterations: Tensor
     field: Tensor
     """θ."""
     plan: Tensor
-    entropy: Tensor
     residual: Tensor
-    """`2 G(A) - θ`."""
+    """`G(A) - θ`."""
     step: Tensor
     """η."""
-    gamma: Tensor
+
+
+State = TypeVar("State", Hard, Soft)
 
 
 def take(batch: Any, index: Tensor) -> Any:
     """Some of the pairs of a form, a grid or a state."""
     if isinstance(batch, tuple):
-        return type(batch)(*(take(each, index) for each in batch))
+        return type(batch)(*[take(each, index) for each in batch])
     return batch.index_select(0, index) if isinstance(batch, Tensor) else batch
 
 
-def hard_start(form: Form, spans: Tensor) -> Hard:
-    """The state on a given path."""
+def hard_search(form: Form, trials: Form, spans: Tensor, max_iter: int) -> Hard:
+    """The best path found for each pair. `trials` repeats it for each of the starting `spans`."""
+    heat = min(_HARD_HEAT, max_iter)
+    state = _iterate(_hard_step, trials, _on_path(trials, spans), heat)
+    return _iterate(_hard_step, form, _winners(state, len(form.x)), max_iter - heat)
+
+
+def soft_search(form: Form, trials: Form, spans: Tensor, max_iter: int, tol: float) -> Soft:
+    """The best distribution over paths found for each pair, from the same arguments."""
+    heat, step = min(_SOFT_HEAT, max_iter), partial(_soft_step, tol=tol)
+    state = _at_field(trials, trials.field(trials.path_plan(spans)), tol)
+    state = _iterate(step, trials, state, heat - 1)
+    return _iterate(step, form, _winners(state, len(form.x)), max_iter - heat)
+
+
+def _on_path(form: Form, spans: Tensor) -> Hard:
     plan = form.path_plan(spans)
     field = form.field(plan)
     value = dot(field, plan)
@@ -64,83 +80,68 @@ def hard_start(form: Form, spans: Tensor) -> Hard:
 
 
 def _hard_step(form: Form, old: Hard) -> Hard:
-    new = hard_start(form, form.best_path(old.field))
+    new, going = _on_path(form, form.best_path(old.field)), ~old.converged
+    rounding = 1e-14 * new.spans.diff().sum((1, 2), dtype=torch.float64).square()
     # Equal distortions stand for equal paths, and also end a tour of paths that tie.
-    rounding = (
-        1e-14 * new.spans[..., 1].amax(1).add((new.spans[..., 1] > 0).sum(1)).double().square()
-    )
     repeated = (old.recent - new.value[:, None]).abs().amin(1) <= rounding
-    better = new.value < old.value - rounding
+    better = going & (new.value < old.value - rounding)
     return Hard(
         new.value.where(better, old.value),
-        repeated,
-        old.iterations + 1,
-        new.spans.where(better[:, None, None], old.spans),
+        old.converged | repeated,
+        old.iterations + going,
+        new.spans.where(better.view(-1, 1, 1), old.spans),
         new.field,
         torch.stack([new.value, old.recent[:, 0]], 1),
     )
 
 
-def soft_start(form: Form, field: Tensor, gamma: Tensor, tol: float) -> Soft:
-    """The state at a given θ, which takes one iteration."""
+def _at_field(form: Form, field: Tensor, tol: float) -> Soft:
+    """The state at θ, which counts as one iteration."""
     plan, entropy = form.soft_plan(field)
-    target = form.field(plan) * (2 / gamma)[:, None, None]
-    value, residual = dot(target, plan) / 2 - entropy, target - field
-    converged = form.extent(residual) <= tol * form.extent(target)
-    ones = torch.ones_like(value)
-    return Soft(value, converged, ones.long(), field, plan, entropy, residual, ones, gamma)
+    target = form.field(plan)
+    value, residual = dot(target, plan).sub(entropy, alpha=2), target - field
+    gap, size = (torch.linalg.vector_norm(each, dim=(1, 2)) for each in (residual, target))
+    ones = torch.ones_like(size)
+    return Soft(value, gap <= tol * size, ones.long(), field, plan, residual, ones)
 
 
 def _soft_step(form: Form, old: Soft, tol: float) -> Soft:
-    field = old.field.addcmul(old.residual, old.step[:, None, None])
-    new = soft_start(form, field, old.gamma, tol)
-    # The secant along the step: the length at which the residual would stop moving the plan.
-    moved = new.plan - old.plan
+    new = _at_field(form, old.field.addcmul(old.residual, old.step.view(-1, 1, 1)), tol)
+    moved, going = new.plan - old.plan, ~old.converged
     before, after = dot(old.residual, moved), dot(new.residual, moved)
-    factor = (before / (before - after)).nan_to_num(2.0)
-    step = (old.step * factor.where(factor > 0, 2.0).clamp(0.1, 10)).clamp_max(_LONGEST_STEP)
-    rounding = 16 * torch.finfo(form.dtype).eps * (old.value.abs() + 2 * old.entropy.abs() + 1)
-    accepted = new.value <= old.value + rounding
-    retry = step.minimum(old.step / 2)
-    return _either(
-        accepted,
-        new._replace(step=step, iterations=old.iterations + 1),
-        old._replace(step=retry, iterations=old.iterations + 1),
+    # Entropy is concave, so this bounds the rise of the value, even where rounding hides the rise.
+    bound = (before + after).addcmul_(before, old.step, value=-1)
+    ceiling = old.value.add(old.value.abs(), alpha=64 * torch.finfo(form.dtype).eps)
+    accepted = going & ((new.value <= ceiling) | (bound <= 0))
+    # The next η is the secant's: where the residual would have stopped pulling along this step.
+    factor = before / (before - after)
+    step = factor.where(factor > 0, 2).clamp_(0.1, 10).mul_(old.step)
+    tables = accepted.view(-1, 1, 1)
+    return Soft(
+        new.value.where(accepted, old.value),
+        new.converged.where(accepted, old.converged),
+        old.iterations + going,
+        new.field.where(tables, old.field),
+        new.plan.where(tables, old.plan),
+        new.residual.where(tables, old.residual),
+        step.clamp_max_((old.step / 2).masked_fill_(accepted, _LONGEST_STEP)),
     )
 
 
-def _either(chosen: Tensor, first: State, second: State) -> State:
-    return type(first)(
-        *(
-            a.where(chosen.view(-1, *[1] * (a.ndim - 1)), b)
-            for a, b in zip(first, second, strict=True)
-        )
-    )
-
-
-def _steps_between_looks(device: torch.device) -> int:
-    return _GPU_STEPS_BETWEEN_LOOKS if device.type == "cuda" else 1
-
-
-def iterate(form: Form, state: State, steps: int, tol: float) -> State:
-    """Take up to `steps` steps, each pair until it has converged."""
-    step: Callable[..., State] = (
-        _hard_step if isinstance(state, Hard) else partial(_soft_step, tol=tol)
-    )
+def _iterate(step: Callable[[Form, State], State], form: Form, state: State, steps: int) -> State:
+    """Up to `steps` steps. A step leaves a converged pair as it is, so dropping it can wait."""
     device = state.value.device
-    period = _steps_between_looks(device)
     places, finished = torch.arange(len(state.value), device=device), []
-    for count in range(steps):
-        if count % period:  # without a look, finished pairs have to be held still
-            state = _either(state.converged, state, step(form, state))
-            continue
-        going = (~state.converged).nonzero()[:, 0]
-        if not len(going):
-            break
-        if len(going) < len(places):
-            done = state.converged.nonzero()[:, 0]
-            finished.append((places[done], *take(state, done)))
-            places, form, state = places[going], take(form, going), take(state, going)
+    for count in range(1, steps + 1):
+        if count % _STEPS_BETWEEN_LOOKS[device.type] == 0:
+            left = len(places) - int(state.converged.sum())
+            if not left:
+                break
+            if 8 * left <= 7 * len(places):
+                order = state.converged.byte().argsort(stable=True)
+                going, done = order[:left], order[left:]
+                finished.append((places[done], *take(state, done)))
+                places, form, state = places[going], take(form, going), take(state, going)
         state = step(form, state)
     if not finished:
         return state
@@ -148,8 +149,9 @@ def iterate(form: Form, state: State, steps: int, tol: float) -> State:
     return take(type(state)(*parts), places.argsort())
 
 
-def best_of(state: State, starts: int) -> State:
-    """For each pair, the best of its consecutive starts."""
-    values = state.value.view(-1, starts).nan_to_num(torch.inf)
-    first = torch.arange(len(values), device=values.device) * starts
-    return take(state, first + values.argmin(1))
+def _winners(state: State, pairs: int) -> State:
+    starts = len(state.value) // max(pairs, 1)
+    if starts <= 1:
+        return state
+    first = torch.arange(0, pairs * starts, starts, device=state.value.device)
+    return take(state, first + state.value.view(pairs, starts).nan_to_num(torch.inf).argmin(1))

@@ -12,6 +12,8 @@ from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragge
 from softdtw.kernels import Metric
 
 Distance = Cost | tuple[Cost, Cost]
+# Lengths have no say in this choice, so that padding cannot change a result.
+_MOST_FEATURES_AS_POINTS = 24
 _CELLS_AT_A_TIME = {"cpu": 2**18, "cuda": 2**25}
 
 
@@ -70,6 +72,11 @@ def per_side(distance: Distance) -> tuple[Cost, Cost]:
     return sides[0], sides[1]
 
 
+def is_squared(distance: Cost) -> bool:
+    """Whether a distance is known to be a squared Euclidean one between some points."""
+    return isinstance(distance, str) and METRICS.get(distance) == Metric.SQEUCLIDEAN
+
+
 def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batch:
     """`as_batch`, which here also takes a list of precomputed matrices of any sizes."""
     if distance == "precomputed" and is_ragged(series) and isinstance(series, list):
@@ -84,7 +91,7 @@ def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batc
 def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> Space:
     """The geometry of each series under one distance; differentiable."""
     dtype = series.values.dtype
-    has_points = isinstance(distance, str) and METRICS.get(distance) == Metric.SQEUCLIDEAN
+    has_points = is_squared(distance) and series.values.shape[-1] <= _MOST_FEATURES_AS_POINTS
     if has_points:
         values = _centred_points(series, str(distance))
         largest = _largest_square(values)

@@ -8,7 +8,7 @@ from softdtw.divergences import soft_dtw_divergence
 from softdtw.inputs import Lengths, Series
 from softdtw.nn.base import Loss, refuse_ambiguous
 from softdtw.recipes import MetricFunction
-from softdtw.transport import sinkhorn_divergence
+from softdtw.transport import sinkhorn_divergence, sinkhorn_divergence_from_cost
 
 
 class SinkhornLoss(Loss):
@@ -36,3 +36,7 @@ class SinkhornLoss(Loss):
         refuse_ambiguous(xs=xs, ys=ys)
         options = self.options()
         return sinkhorn_divergence(xs, ys, x_lengths=x_lengths, y_lengths=y_lengths, **options)
+
+    def from_cost(self, across: Tensor, within_x: Tensor, within_y: Tensor) -> Tensor:
+        """The loss from `[p, q]`, `[p, p]` and `[q, q]` matrices of costs computed elsewhere."""
+        return sinkhorn_divergence_from_cost(across, within_x, within_y, self.options()["epsilon"])
