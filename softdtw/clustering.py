@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.averaging import check_count, check_stopping, checked_members, checked_start, stretched
-from softdtw.centers import Members, improved_centers, shared_options
+from softdtw.centers import improved_centers
 from softdtw.comparison import Comparison
 from softdtw.functional import dtw
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
@@ -17,6 +16,15 @@ from softdtw.gromov.spaces import space_of
 from softdtw.gromov_averaging import _members as gromov_members
 from softdtw.gromov_averaging import embedded, gromov_centres, resampled
 from softdtw.inputs import Batch, Lengths, Series, as_set
+from softdtw.members import (
+    Members,
+    check_count,
+    check_stopping,
+    checked_members,
+    checked_start,
+    shared_options,
+    stretched,
+)
 from softdtw.progress import progress_bar
 from softdtw.recipes import MetricFunction, unwrapped
 

@@ -16,44 +16,49 @@ class Descent:
         rate: the first step as a multiple of the gradient; None makes it `reach` long instead.
         tol: stop when steps gain less than this share of the way from `baseline`.
         eps: the relative rounding of the objective's arithmetic.
-        baseline: the objective at a fair guess; by default, at `start`.
     """
 
+    baseline: float | None = None
+    """The objective at a fair guess; by default, at `start`."""
+    rival: np.ndarray | None = None
+    """A point to try at the end, and to start again from if it is lower."""
+
     def __init__(
-        self,
-        start: np.ndarray,
-        rate: float | None,
-        reach: float,
-        tol: float,
-        eps: float,
-        baseline: float | None = None,
+        self, start: np.ndarray, rate: float | None, reach: float, tol: float, eps: float
     ) -> None:
         self.point = self.trial = start
         self.done = False
-        self._rate, self._reach, self._tol, self._eps = rate, reach, tol, eps
-        self._baseline = baseline
-        self._value, self._gradient = math.inf, np.zeros_like(start)
-        self._stride, self._last_gain = 1.0, 0.0
-        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+        self._first_rate, self._reach, self._tol, self._eps = rate, reach, tol, eps
+        self._value, self._starting = math.inf, True
 
     def report(self, value: float, gradient: np.ndarray) -> None:
-        if self.trial is self.point:
-            if not (math.isfinite(value) and np.isfinite(gradient).all()):
-                raise ValueError(
-                    f"the objective or its gradient is not finite at the start (it is {value}); "
-                    "rescale the series, or check the cost"
-                )
-            self._value, self._gradient = value, gradient
-            self._baseline = value if self._baseline is None else self._baseline
-            self._rate = self._rate or self._reach / (float(np.linalg.norm(gradient)) or 1.0)
-            gain = 0.0
-        else:
+        gain = 0.0
+        if not self._starting:
             gain = self._judge(value, gradient)
+        elif value < self._value and np.isfinite(gradient).all():
+            self._start(value, gradient)
+        elif self._value < math.inf:  # the rival has lost
+            self.done = True
+            return
+        else:
+            raise ValueError(
+                f"the objective or its gradient is not finite at the start (it is {value}); "
+                "rescale the series, or check the cost"
+            )
         step = -self._stride * self._newton_step()
         self.trial = self.point + step
-        promise, way = -(step @ self._gradient), abs((self._baseline or 0.0) - self._value)
+        promise, way = -(step @ self._gradient), abs((self.baseline or 0.0) - self._value)
         stuck = np.abs(step).max() <= self._eps * np.abs(self.point).max()
         self.done = bool(stuck or max(gain, promise) <= self._tol * way)
+        if self.done and self.rival is not None:
+            self.trial, self.rival, self._starting, self.done = self.rival, None, True, False
+
+    def _start(self, value: float, gradient: np.ndarray) -> None:
+        self.point, self._value, self._gradient = self.trial, value, gradient
+        self.baseline = value if self.baseline is None else self.baseline
+        self._rate = self._first_rate or self._reach / (float(np.linalg.norm(gradient)) or 1.0)
+        self._stride, self._starting = 1.0, False
+        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
 
     def _judge(self, value: float, gradient: np.ndarray) -> float:
         """Move to the trial if it is better, learn its curvature either way, and give the gain."""
