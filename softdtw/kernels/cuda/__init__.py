@@ -7,10 +7,12 @@ from torch import Tensor
 
 from softdtw.kernels import Grid, Metric
 from softdtw.kernels.cuda.launch import batch_of
-from softdtw.kernels.cuda.sources import MatrixSweep, SeriesSweep
+from softdtw.kernels.cuda.sources import MatrixSweep, SeriesSweep, crowd_values, is_crowd
 
 
 def series_value(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
+    if is_crowd(x, y, metric, grid):
+        return crowd_values(x, y, grid)
     sweep = SeriesSweep(x, y, metric, grid, returns=False)
     sweep.run()
     return sweep.values

@@ -19,7 +19,16 @@ from softdtw.kernels.cuda.handover import (
     send,
     take_ticket,
 )
-from softdtw.kernels.cuda.strips import CHUNK, LANES, Pair, Strip, cells_at, lane_addresses, stack
+from softdtw.kernels.cuda.strips import (
+    CHUNK,
+    LANES,
+    Pair,
+    Strip,
+    chunk_at,
+    lane_addresses,
+    stack,
+    ticks_of,
+)
 
 BACKWARD_RECORD = tl.constexpr(CHUNK.value + 3 * LANES.value)
 
@@ -38,9 +47,9 @@ def load_shares(
 
 
 @triton.jit
-def store_chunk(strip: Strip, addresses: tl.tensor, time: tl.tensor, masses: tl.tuple) -> None:
-    cells, kept = cells_at(strip, addresses, time + tl.arange(0, CHUNK)[None, :])
-    tl.store(cells, stack(masses), kept)
+def store_chunk(addresses: tl.tensor, written: tl.tuple, time: tl.tensor, masses: tl.tuple) -> None:
+    cells, wanted = chunk_at(addresses, written[0], written[1], time)
+    tl.store(cells, stack(masses[::-1]), wanted)
 
 
 @triton.jit
@@ -65,7 +74,9 @@ def backward(
     pair, strip, touches = take_ticket(job, sizes, edges, UP)
     if not touches:
         return
-    begin, end = tl.maximum(strip.begin, sizes.start), tl.minimum(strip.end, sizes.stop)
+    begin, end = ticks_of(sizes, strip)
+    # A table gets the zeros around the band too, which spares its readers a look at the band.
+    written = tl.where(job.staged, begin, strip.enters), tl.where(job.staged, end, strip.leaves)
     resumed = strip.end > sizes.stop
     zero = tl.zeros([LANES], shares.dtype.element_ty)
     # A NaN that enters each row from the right spreads to all of its cells.
@@ -93,13 +104,12 @@ def backward(
     warped = zero
     for done in range(CHUNK, end - begin + CHUNK, CHUNK):
         time = end - done
-        found = coming
-        coming = load_shares(shares, sizes, pair, strip, time - CHUNK, PLANES)
-        queue = receive(inbox, time, zero, words)
-        words = peek(inbox, time - CHUNK, zero)
+        found, queue = coming, receive(inbox, time, zero, words)
         if MOVING:
             d_queue = receive(d_inbox, time, zero, d_words)
             d_words = peek(d_inbox, time - CHUNK, zero)
+        coming = load_shares(shares, sizes, pair, strip, time - CHUNK, PLANES)
+        words = peek(inbox, time - CHUNK, zero)
         masses, d_masses = (), ()
         for tick in tl.static_range(CHUNK - 1, -1, -1):
             packed = found[PLANES * tick], found[PLANES * tick + 1]
@@ -108,23 +118,23 @@ def backward(
             diagonal, up, to_left = flows(mass, packed)
             # The cell above gets this cell's up and the diagonal of the one to the right.
             to_above, to_diagonal = up + to_diagonal, diagonal
-            masses = (mass,) + masses
+            masses += (mass,)
             if MOVING:
                 moves = found[PLANES * tick + 2], found[PLANES * tick + 3]
                 from_below, d_queue = pass_on(d_to_above, d_queue, UP)
                 d_mass = from_below + d_to_left
                 diagonal, up, d_to_left = flows_tangent(mass, d_mass, packed, moves)
                 d_to_above, d_to_diagonal = up + d_to_diagonal, diagonal
-                d_masses = (d_mass,) + d_masses
+                d_masses += (d_mass,)
                 warped += up + d_to_left
             else:
                 warped += up + to_left
         send(outbox, time, queue)
         if MOVING:
             send(d_outbox, time, d_queue)
-            store_chunk(strip, d_addresses, time, d_masses)
+            store_chunk(d_addresses, written, time, d_masses)
         if not MOVING or job.staged:
-            store_chunk(strip, addresses, time, masses)
+            store_chunk(addresses, written, time, masses)
 
     # Lanes without a row pass on the mass that leaves by the start, which is no step.
     share = warps + pair.index * sizes.strips + strip.number

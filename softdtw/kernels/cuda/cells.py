@@ -24,6 +24,18 @@ def scaled(cost: tl.tensor, scale: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def is_finite(total: tl.tensor) -> tl.tensor:
+    return tl.abs(total) < FAR / 2
+
+
+@triton.jit
+def value_of(total: tl.tensor, scale: tl.tensor) -> tl.tensor:
+    """The inverse of `scaled`, for a sum of its results."""
+    beyond = tl.where(total > 0, float("inf"), float("nan"))
+    return tl.where(is_finite(total), total / scale, beyond)
+
+
+@triton.jit
 def quick_log2(x: tl.tensor) -> tl.tensor:
     """For x from 1 to 3, where the hardware's one instruction is within 4e-7."""
     if COMPILED and x.dtype == tl.float32:

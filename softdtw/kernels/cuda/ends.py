@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from softdtw.kernels.cuda.arguments import Job, sizes_of
-from softdtw.kernels.cuda.cells import FAR
+from softdtw.kernels.cuda.cells import is_finite, value_of
 from softdtw.kernels.cuda.handover import as_words
 from softdtw.kernels.cuda.strips import first_end, open_pair
 
@@ -55,15 +55,13 @@ def conclude(
     weight_sum = tl.sum(weights, 0)
     d_mean = tl.sum(d_weights, 0) / weight_sum
 
-    finite = tl.abs(least) < FAR / 2
-    value = (least - tl.log2(weight_sum)) / tl.full([], scale, tl.float64)
-    value = tl.where(finite, value, tl.where(least > 0, float("inf"), float("nan")))
+    value = value_of(least - tl.log2(weight_sum), tl.full([], scale, tl.float64))
     tl.store(values + pair.index, value)
 
     for start in range(first, pair.m, BLOCK):
         columns = start + lane
         weight, d_total = weigh(ends, to_tangent, columns, pair.m, least, best, soft, moving)
-        seed = tl.where(finite, weight / weight_sum, 0.0)
+        seed = tl.where(is_finite(least), weight / weight_sum, 0.0)
         d_seed = seed * (d_mean - (d_total - d_best))
         tl.store(seeds + columns, as_words(seed), columns < pair.m)
         tl.store(seeds + to_tangent + columns, as_words(d_seed), (columns < pair.m) & moving)

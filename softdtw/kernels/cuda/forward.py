@@ -26,9 +26,10 @@ from softdtw.kernels.cuda.strips import (
     LANES,
     Pair,
     Strip,
-    cells_at,
+    chunk_at,
     lane_addresses,
     start_of,
+    ticks_of,
     unstack,
 )
 
@@ -59,7 +60,7 @@ def shares_of(
 
 @triton.jit
 def load_chunk(strip: Strip, addresses: tl.tensor, time: tl.tensor) -> tl.tensor:
-    cells, kept = cells_at(strip, addresses, time + tl.arange(0, CHUNK)[None, :])
+    cells, kept = chunk_at(addresses, strip.enters, strip.leaves, time)
     return tl.load(cells, kept, float("inf"))
 
 
@@ -83,7 +84,7 @@ def forward(
     pair, strip, touches = take_ticket(job, sizes, edges, DOWN)
     if not touches:
         return
-    begin, end = tl.maximum(strip.begin, sizes.start), tl.minimum(strip.end, sizes.stop)
+    begin, end = ticks_of(sizes, strip)
     resumed = strip.begin < sizes.start
     # Until this time a lane may start a path, as if by a diagonal step from a total of 0.
     starts = tl.where(strip.rows == 0, strip.delay + tl.where(job.subsequence, pair.m, 1), 0)
@@ -114,15 +115,12 @@ def forward(
 
     for time in range(begin, end, CHUNK):
         # Each chunk's loads are issued a chunk ahead, so that no tick waits for memory.
-        costs = unstack(coming)
-        coming = load_chunk(strip, addresses, time + CHUNK)
-        queue = receive(inbox, time, far, words)
-        words = peek(inbox, time + CHUNK, far)
+        costs, queue = unstack(coming), receive(inbox, time, far, words)
         if MOVING:
-            d_costs = unstack(d_coming)
+            d_costs, d_queue = unstack(d_coming), receive(d_inbox, time, zero, d_words)
             d_coming = load_chunk(strip, d_addresses, time + CHUNK)
-            d_queue = receive(d_inbox, time, zero, d_words)
             d_words = peek(d_inbox, time + CHUNK, zero)
+        coming, words = load_chunk(strip, addresses, time + CHUNK), peek(inbox, time + CHUNK, far)
         found = ()
         for tick in tl.static_range(CHUNK):
             cost = scaled(costs[tick], scale)

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from softdtw.kernels import Grid
-from softdtw.kernels.cuda.arguments import Job, Operand, Sizes, operand, option, sealed
+from softdtw.kernels.cuda.arguments import Job, Operand, Option, Sizes, operand, option, sealed
 from softdtw.kernels.cuda.backward import BACKWARD_RECORD, backward
 from softdtw.kernels.cuda.ends import conclude
 from softdtw.kernels.cuda.forward import FORWARD_RECORD, Prices, forward
 from softdtw.kernels.cuda.handover import Checkpoints
 from softdtw.kernels.cuda.plan import CHUNK, LANES, Needs, ceil_div, plan_for
 
-ONE_WARP = {"num_warps": 1, "num_stages": 1}
+ONE_WARP = {"num_warps": 1, "num_stages": 1, "enable_fp_fusion": True}
 
 
 def scale_for(gamma: float) -> float:
@@ -25,6 +25,16 @@ def scale_for(gamma: float) -> float:
 def batch_of(*given: object) -> tuple[int, int]:
     shapes = [each.shape for each in given if isinstance(each, Tensor)]
     return max(shape[0] for shape in shapes), max(shape[1] for shape in shapes)
+
+
+def layout_of(grid: Grid, device: torch.device) -> tuple[Option, Option, Option, bool]:
+    """The fields of a `Job` that come from the grid."""
+    return (
+        option(grid.x_lengths, torch.int64, device),
+        option(grid.y_lengths, torch.int64, device),
+        option(grid.band, torch.int32, device),
+        bool(grid.subsequence),
+    )
 
 
 class Sweep:
@@ -49,13 +59,7 @@ class Sweep:
         moving: bool,
         table_bytes: int = 0,
     ) -> None:
-        self.like, self.shape = like, shape
-        self.layout = (
-            option(grid.x_lengths, torch.int64, like.device),
-            option(grid.y_lengths, torch.int64, like.device),
-            option(grid.band, torch.int32, like.device),
-            bool(grid.subsequence),
-        )
+        self.like, self.shape, self.layout = like, shape, layout_of(grid, like.device)
         self.scale, self.soft = scale_for(grid.gamma), bool(grid.gamma > 0)
         self.returns, self.moving, self.staged = returns, moving, table_bytes > 0
         p, q, n, m = shape

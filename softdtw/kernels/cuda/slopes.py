@@ -3,17 +3,21 @@
 import triton
 import triton.language as tl
 
-from softdtw.kernels.cuda.arguments import Job, Operand, Sizes, sizes_of, unseal
+from softdtw.kernels.cuda.arguments import Job, Operand, Sizes, sizes_of
 from softdtw.kernels.cuda.costs import (
     EUCLIDEAN,
     L1,
+    Points,
     Series,
     Space,
     differences,
     distances_tangent,
+    load_feature,
+    open_space,
     points_of,
     signs,
     slope_factors,
+    table_tile,
     tile_of,
 )
 from softdtw.kernels.cuda.strips import (
@@ -21,12 +25,10 @@ from softdtw.kernels.cuda.strips import (
     LANES,
     Pair,
     Strip,
-    cells_at,
     columns_of,
     first_in_window,
     first_strip_past,
     kept_columns,
-    lane_addresses,
     numbered_strip,
     open_pair,
     open_strip,
@@ -35,11 +37,46 @@ from softdtw.kernels.cuda.strips import (
 
 @triton.jit
 def load_tile(
-    job: Job, sizes: Sizes, pair: Pair, strip: Strip, table: Operand, columns: tl.tensor
+    sizes: Sizes, pair: Pair, strip: Strip, table: Operand, columns: tl.tensor
 ) -> tl.tensor:
-    addresses = lane_addresses(job, sizes, pair, strip, table)
-    cells, kept = cells_at(strip, addresses, columns[None, :] + strip.delay[:, None])
-    return tl.load(cells, kept, 0.0)
+    cells, own = table_tile(sizes, pair, strip, table, columns)
+    return tl.load(cells, own, 0.0)
+
+
+@triton.jit
+def any_of(tile: tl.tensor) -> tl.tensor:
+    return tl.max(tl.max(tile.to(tl.int32), 0), 0) > 0
+
+
+@triton.jit
+def add_tile(
+    space: Space,
+    own: Points,
+    owns_rows: tl.tensor,
+    weights: tl.tensor,
+    tile: tl.tuple,
+    by_sign: tl.tensor,
+) -> None:
+    """Add `weights` times x - y, or its sign, to the rows; or take it from the columns."""
+    coming = load_feature(space, tile, 0)
+    for feature in range(space.features):
+        slopes = differences(coming, weights.dtype, True)
+        coming = load_feature(space, tile, feature + 1)
+        if by_sign:
+            slopes = signs(slopes)
+        slopes *= weights
+        part = row_sums(slopes) if owns_rows else -tl.sum(slopes, 0)
+        # Atomic only so as not to wait for a load.
+        tl.atomic_add(own.address + feature * own.stride, part, own.real, sem="relaxed")
+
+
+@triton.jit
+def row_sums(tile: tl.tensor) -> tl.tensor:
+    """Splits make one transposition of it, where `tl.sum` would shuffle each number five times."""
+    for halvings in tl.static_range(1, 4):
+        even, odd = tl.split(tl.reshape(tile, [LANES, LANES >> halvings, 2]))
+        tile = even + odd
+    return tl.sum(tile, 1)
 
 
 @triton.jit
@@ -58,9 +95,8 @@ def add_gradients(
     One block owns them and adds its tiles in order, so the result is the same on every run.
     """
     DTYPE: tl.constexpr = alignment.data.dtype.element_ty
-    NEGLIGIBLE: tl.constexpr = 1e-12 if DTYPE == tl.float32 else 1e-30
-    features, metric = unseal(space.features), unseal(space.metric)
-    sizes = sizes_of(job)
+    negligible: tl.constexpr = 1e-12 if tl.float32 == DTYPE else 1e-30
+    sizes, space = sizes_of(job), open_space(space)
     pair = open_pair(job, sizes, tl.program_id(0) % sizes.pairs)
     task = tl.program_id(0) // sizes.pairs
     owns_rows = task < sizes.slots
@@ -79,7 +115,7 @@ def add_gradients(
 
     value = tl.load(values + pair.index)
     if value != value:
-        for feature in range(features):
+        for feature in range(space.features):
             tl.store(own.address + feature * own.stride, float("nan"), own.real)
         return
 
@@ -87,32 +123,23 @@ def add_gradients(
         strip = open_strip(sizes, pair, first, each_slot)
         for start in range(column, column_stop, LANES):
             columns = start + lane
-            mass = load_tile(job, sizes, pair, strip, alignment, columns)
-            heavy = mass > NEGLIGIBLE
+            mass = load_tile(sizes, pair, strip, alignment, columns)
+            heavy = mass > negligible
             if tangents is not None:
-                d_mass = load_tile(job, sizes, pair, strip, d_alignment, columns)
-                heavy |= ~(tl.abs(d_mass) <= NEGLIGIBLE)
-            # Most tiles lie far from the path.
-            if tl.max(tl.max(heavy.to(tl.int32), 0), 0) > 0:
-                tile = tile_of(series, pair, strip.rows, columns)
+                d_mass = load_tile(sizes, pair, strip, d_alignment, columns)
+                heavy |= ~(tl.abs(d_mass) <= negligible)
+            if any_of(heavy):  # most tiles lie far from the path
+                tile = tile_of(series, pair, strip, columns)
                 factors = slope_factors(space, tile, DTYPE)
                 weights = mass * factors
                 if tangents is not None:
-                    d_tile = tile_of(tangents, pair, strip.rows, columns)
-                    curvature = tl.where(metric == L1, 0.0, weights)
-                    if metric == EUCLIDEAN:
+                    d_tile = tile_of(tangents, pair, strip, columns)
+                    if space.metric != L1:
+                        add_tile(space, own, owns_rows, weights, d_tile, False)
+                    if space.metric == EUCLIDEAN:
                         d_mass -= weights * distances_tangent(space, tile, d_tile, factors)
                     weights = d_mass * factors
-                for feature in range(features):
-                    slopes = differences(tile, feature, DTYPE, True)
-                    if metric == L1:
-                        slopes = signs(slopes)
-                    slopes *= weights
-                    if tangents is not None:
-                        slopes += curvature * differences(d_tile, feature, DTYPE, True)
-                    part = tl.sum(slopes, 1) if owns_rows else -tl.sum(slopes, 0)
-                    # Atomic only so as not to wait for a load.
-                    tl.atomic_add(own.address + feature * own.stride, part, own.real, sem="relaxed")
+                add_tile(space, own, owns_rows, weights, tile, space.metric == L1)
 
 
 @triton.jit
@@ -141,8 +168,8 @@ def trace_path(job: Job, alignment: Operand, spans: tl.tensor) -> None:
     highest = tl.zeros([LANES], tl.int32)
     for start in range(first, stop, LANES):
         columns = start + tl.arange(0, LANES)
-        on_path = load_tile(job, sizes, pair, strip, alignment, columns) > 0
-        if tl.max(tl.max(on_path.to(tl.int32), 0), 0) > 0:
+        on_path = load_tile(sizes, pair, strip, alignment, columns) > 0
+        if any_of(on_path):
             lowest = tl.minimum(lowest, tl.min(tl.where(on_path, columns[None, :], 2**30), 1))
             highest = tl.maximum(highest, tl.max(tl.where(on_path, columns[None, :] + 1, 0), 1))
     row_spans = spans + (pair.index * sizes.n + strip.rows) * 2

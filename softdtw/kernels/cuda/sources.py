@@ -1,18 +1,21 @@
-"""The two kinds of sweep: over a given matrix of costs, and over two series."""
+"""The kinds of sweep: over a given matrix of costs, over two series, and over a crowd of them."""
 
 import torch
 from torch import Tensor
 
 from softdtw.kernels import Grid, Metric
-from softdtw.kernels.cuda.arguments import Job, operand, sealed
+from softdtw.kernels.cuda import crowds, plan
+from softdtw.kernels.cuda.arguments import Job, Sizes, operand, option, sealed
 from softdtw.kernels.cuda.costs import Series, Space, fill_costs
-from softdtw.kernels.cuda.launch import ONE_WARP, Sweep, batch_of
+from softdtw.kernels.cuda.launch import ONE_WARP, Sweep, batch_of, layout_of, scale_for
 from softdtw.kernels.cuda.plan import LANES, ceil_div
 from softdtw.kernels.cuda.slopes import add_gradients, trace_path
 
 FEW_FEATURES = 8
 """Up to here costs are float64: at a small γ, their rounding to float32 would move the path."""
 MOST_BLOCKS_PER_STRIP = 4096
+SMALLEST_CROWD = 4096
+"""Fewer pairs than this, one to a lane, leave most of a large GPU idle."""
 
 
 class MatrixSweep(Sweep):
@@ -107,3 +110,30 @@ class SeriesSweep(Sweep):
 
         self.run(drain)
         return spans
+
+
+def is_crowd(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> bool:
+    p, q = batch_of(x, y, *grid)
+    suits = metric == Metric.SQEUCLIDEAN and x.dtype == torch.float32 and not grid.subsequence
+    fits = SMALLEST_CROWD * 8 * max(x.shape[2], y.shape[2]) <= plan.RUN_BYTES
+    return suits and fits and x.shape[3] <= crowds.FEATURES.value and p * q >= SMALLEST_CROWD
+
+
+def crowd_values(x: Tensor, y: Tensor, grid: Grid) -> Tensor:
+    (p, q), (n, features), m = batch_of(x, y, *grid), x.shape[2:], y.shape[2]
+    soft, columns = bool(grid.gamma > 0), m + crowds.COLUMNS.value
+    run = LANES * min(ceil_div(p * q, LANES), ceil_div(plan.RUN_BYTES, 8 * columns * LANES))
+    rows = x.new_empty(run * columns, dtype=torch.float64 if soft else x.dtype)
+    values = x.new_empty((p, q), dtype=torch.float64)
+    # A warp reads one time step of 32 pairs at once: put those side by side.
+    x, y = (each.permute(2, 3, 0, 1).contiguous().permute(2, 3, 0, 1) for each in (x, y))
+    series, space = Series(operand(x), operand(y)), Space(*sealed(features, Metric.SQEUCLIDEAN))
+    layout, penalty = layout_of(grid, x.device), option(grid.penalty, x.dtype, x.device)
+    for first in range(0, p * q, run):
+        pairs = min(run, p * q - first)
+        sizes = Sizes(*sealed(n, m, pairs, *[0] * 7))  # no strips and no windows
+        job = Job._make((sizes, *sealed(first, q), *layout, False))
+        crowds.crowd_values[(ceil_div(pairs, LANES),)](
+            job, space, series, penalty, scale_for(grid.gamma), rows, values, soft, **ONE_WARP
+        )
+    return values

@@ -168,18 +168,32 @@ def columns_of(strip: Strip) -> tl.tuple:
 
 
 @triton.jit
-def lane_addresses(job: Job, sizes: Sizes, pair: Pair, strip: Strip, table: Operand) -> tl.tensor:
-    """Each lane's cell at some time is at this address plus that time."""
-    in_table = (pair.local * LANES + tl.arange(0, LANES)) * sizes.positions + strip.shift
-    in_matrix = strip.rows.to(tl.int64) * sizes.m - strip.delay
-    return start_of(table, pair.place) + tl.where(job.staged, in_table, in_matrix)
+def ticks_of(sizes: Sizes, strip: Strip) -> tl.tuple:
+    """`(begin, end)` of the strip within this window."""
+    return tl.maximum(strip.begin, sizes.start), tl.minimum(strip.end, sizes.stop)
 
 
 @triton.jit
-def cells_at(strip: Strip, addresses: tl.tensor, times: tl.tensor) -> tl.tuple:
-    """The addresses of the cells at `times`, `[lanes or 1, any]`, and which of them are kept."""
-    kept = (times >= strip.enters[:, None]) & (times < strip.leaves[:, None])
-    return addresses[:, None] + times, kept
+def table_row(sizes: Sizes, pair: Pair, strip: Strip, lane: tl.tensor) -> tl.tensor:
+    """A lane's cell at some time is this far into a window's table, plus that time."""
+    return (pair.local * LANES + lane) * sizes.positions + strip.shift
+
+
+@triton.jit
+def lane_addresses(job: Job, sizes: Sizes, pair: Pair, strip: Strip, cells: Operand) -> tl.tensor:
+    """Each lane's cell at some time is at this address plus that time."""
+    in_table = table_row(sizes, pair, strip, tl.arange(0, LANES))
+    in_matrix = strip.rows.to(tl.int64) * sizes.m - strip.delay
+    return start_of(cells, pair.place) + tl.where(job.staged, in_table, in_matrix)
+
+
+@triton.jit
+def chunk_at(
+    addresses: tl.tensor, enters: tl.tensor, leaves: tl.tensor, time: tl.tensor
+) -> tl.tuple:
+    """The addresses of the `[LANES, CHUNK]` cells from `time` on, and which are in range."""
+    times = time + tl.arange(0, CHUNK)[None, :]
+    return addresses[:, None] + times, (times >= enters[:, None]) & (times < leaves[:, None])
 
 
 @triton.jit
