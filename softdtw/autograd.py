@@ -7,177 +7,202 @@ product. The slopes are outputs too, and their own derivative is the Hessian pro
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.autograd import Function, forward_ad
+from torch.utils._pytree import tree_map
 
 from softdtw import operators
 from softdtw.kernels import Grid
 
-Optionals = Sequence[Tensor | None]
+Triple = Sequence[Any]  # something for each of x, y and the penalty, or None
 
 
-def sweep(x: Tensor, y: Tensor | None, metric: int, grid: Grid, slopes: bool) -> Sequence[Tensor]:
-    """`(value,)`, followed by the slopes if they are asked for or autograd will need them."""
-    if not slopes and torch.is_grad_enabled():
-        slopes = any(each is not None and each.requires_grad for each in (x, y, grid.penalty))
-    # Dynamo refuses a function with a forward-mode rule, and would feed zeros to the Hessian.
-    # Behind an operator it is traced by autograd itself.
-    apply = torch.ops.softdtw.sweep if torch.compiler.is_compiling() else _Sweep.apply
-    return apply(x, y, metric, slopes, *grid)
+class _Setting(NamedTuple):
+    """What a sweep depends on, other than its variables."""
+
+    metric: int
+    grid: Grid
+    slopes: bool
+    dtype: torch.dtype
+
+    def grid_with(self, penalty: Tensor | None) -> tuple[Any, ...]:
+        return *self.grid[:2], penalty, *self.grid[3:]
 
 
-class _Batched(torch.autograd.Function):
-    """A function whose tensors broadcast, so that `vmap` only adds a batch dimension."""
-
-    @classmethod
-    def vmap(cls, _: Any, in_dims: Sequence[int | None], *arguments: Any) -> Any:  # type: ignore[override]
-        def batch_first(each: Tensor, dim: int | None) -> Tensor:
-            return each[None] if dim is None else each.movedim(dim, 0)
-
-        moved = [
-            batch_first(each, dim) if isinstance(each, Tensor) else each
-            for each, dim in zip(arguments, in_dims, strict=True)
-        ]
-        return cls.apply(*moved), 0
-
-
-def save(ctx: Any, *inputs_and_outputs: Any) -> None:
-    """Keep tensors and constants alike for both modes of differentiation."""
-    ctx.constants = [None if isinstance(each, Tensor) else each for each in inputs_and_outputs]
-    tensors = [each if isinstance(each, Tensor) else None for each in inputs_and_outputs]
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
+def sweep(
+    x: Tensor, y: Tensor | None, metric: int, grid: Grid, slopes: bool, dtype: torch.dtype
+) -> tuple[Tensor, Any]:
+    """The value in `dtype`, and its slope in `x`, which may be None unless `slopes` is true."""
+    penalty = grid.penalty
+    slopes = slopes or (
+        torch.is_grad_enabled()
+        and any(each is not None and each.requires_grad for each in (x, y, penalty))
+    )
+    if torch.compiler.is_compiling():
+        # Dynamo refuses a function with a forward-mode rule, and would feed zeros to the Hessian.
+        # Behind an operator, it is traced by autograd itself.
+        found = torch.ops.softdtw.sweep(x, y, metric, slopes, dtype, *grid)
+        return found[0], found[1] if slopes else None
+    return _Sweep.apply(x, y, penalty, _Setting(metric, grid, slopes, dtype))[:2]
 
 
-def _saved(ctx: Any) -> list[Any]:
-    pairs = zip(ctx.saved_tensors, ctx.constants, strict=True)
-    return [constant if tensor is None else tensor for tensor, constant in pairs]
+def _traced_sweep(*arguments: Any) -> list[Tensor]:
+    x, y, metric, slopes, dtype, *rest = arguments
+    grid = Grid(*rest)
+    found = _Sweep.apply(x, y, grid.penalty, _Setting(metric, grid, slopes, dtype))
+    return list(found[: 1 + slopes])
+
+
+operators.library.define(
+    "sweep(Tensor x, Tensor? y, int metric, bool slopes, ScalarType dtype, "
+    f"{operators.GRID_SCHEMA}) -> Tensor[]"
+)
+for _key in "CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode":
+    operators.library.impl("sweep", _traced_sweep, _key)
 
 
 def forward_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """A `jvp` method from `rule(saved, *tangents)`, which forward mode can differentiate again.
+    """A `jvp` method from `rule(ctx, saved, *tangents)`, which forward mode can follow in turn.
 
-    Torch turns forward mode off inside a `jvp`, and `jacfwd(jacfwd(f))` would be silently 0.
+    Torch turns forward mode off inside a `jvp`, so `jacfwd(jacfwd(f))` would be silently 0.
     """
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         with forward_ad._set_fwd_grad_enabled(True):
-            point = [
-                forward_ad.unpack_dual(each).primal if isinstance(each, Tensor) else each
-                for each in _saved(ctx)
+            saved = [
+                None if each is None else forward_ad.unpack_dual(each).primal
+                for each in ctx.saved_tensors
             ]
-            return rule(point, *tangents)
+            return rule(ctx, saved, *tangents)
 
     return jvp
 
 
+class _Batched(Function):
+    """A function whose tensors broadcast, so that `vmap` only adds a batch dimension."""
+
+    @classmethod
+    def apply(cls, *arguments: Any) -> Any:
+        if torch._C._are_functorch_transforms_active():
+            return super().apply(*arguments)
+        # What torch does here, less a search for default arguments that outlasts a small sweep.
+        arguments = torch._functorch.utils.unwrap_dead_wrappers(arguments)
+        return super(Function, cls).apply(*arguments)  # type: ignore[misc]
+
+    @classmethod
+    def vmap(cls, _: Any, in_dims: Any, *arguments: Any) -> Any:  # type: ignore[override]
+        def batch_first(each: Any, dim: int | None) -> Any:
+            if not isinstance(each, Tensor):
+                return each
+            return each[None] if dim is None else each.movedim(dim, 0)
+
+        return cls.apply(*tree_map(batch_first, arguments, tuple(in_dims))), 0
+
+
 class _Sweep(_Batched):
-    """`(x, y, metric, slopes, *grid)` to `(value, *slopes)`."""
+    """`(x, y, penalty, setting)` to the value and the three slopes."""
 
     @staticmethod
-    def forward(*arguments: Any) -> tuple[Tensor, ...]:
-        x, y, metric, slopes, *grid = arguments
-        if y is None:
-            return (
-                operators.cost_gradient(x, *grid) if slopes else (operators.cost_value(x, *grid),)
-            )
-        if slopes:
-            return operators.series_gradient(x, y, metric, *grid)
-        return (operators.series_value(x, y, metric, *grid),)
+    def forward(x: Tensor, y: Tensor | None, penalty: Tensor | None, setting: _Setting) -> Any:
+        grid, slope_x, slope_y, warps = setting.grid_with(penalty), None, None, None
+        if y is None and setting.slopes:
+            value, slope_x, warps = operators.cost_gradient(x, *grid)
+        elif y is None:
+            value = operators.cost_value(x, *grid)
+        elif setting.slopes:
+            value, slope_x, slope_y, warps = operators.series_gradient(x, y, setting.metric, *grid)
+        else:
+            value = operators.series_value(x, y, setting.metric, *grid)
+        value = value.float() if setting.dtype == torch.float32 else value
+        return value, slope_x, slope_y, None if penalty is None else warps
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        save(ctx, *inputs, *output[1:])
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        tensors, ctx.setting = inputs[:3] + output[1:], inputs[3]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)
 
     @staticmethod
-    def _restore(saved: list[Any]) -> tuple[Tensor, Tensor | None, int, Grid, Sequence[Tensor]]:
-        x, y, metric, _, *rest = saved
-        grid, slopes = Grid(*rest[: operators.GRID_SIZE]), rest[operators.GRID_SIZE :]
+    def _slopes(saved: Sequence[Any], setting: _Setting) -> Triple:
+        if setting.slopes:
+            return saved[3:]
         # Forward mode and vmap give no sign beforehand that the slopes will be needed.
-        return x, y, metric, grid, slopes or _Sweep.apply(x, y, metric, True, *grid)[1:]
+        return _Sweep.apply(*saved[:3], setting._replace(slopes=True))[1:]
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor | None, *slope_weights: Tensor | None) -> Any:  # type: ignore[override]
-        x, y, metric, grid, slopes = _Sweep._restore(_saved(ctx))
-        places = (0, _PENALTY) if y is None else (0, 1, _PENALTY)
-        grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
-        if any(each is not None for each in slope_weights):
-            products = _hessian_product(x, y, metric, grid, slope_weights)
-            for place, product in zip(places, products, strict=True):
-                grads[place] = product if ctx.needs_input_grad[place] else None
+        saved, needed = ctx.saved_tensors, ctx.needs_input_grad
+        grads: list[Any] = [None] * 4
         if weight is not None:
-            weight = weight.to(x.dtype)
-            for place, slope in zip(places, slopes, strict=True):
-                if ctx.needs_input_grad[place]:
-                    grad = slope * (weight if place == _PENALTY else weight[..., None, None])
-                    grads[place] = grad if grads[place] is None else grads[place] + grad
+            weight = weight if weight.dtype == saved[0].dtype else weight.float()
+            spread = weight.view(*weight.shape, 1, 1)
+            for k, slope in enumerate(_Sweep._slopes(saved, ctx.setting)):
+                if needed[k]:
+                    grads[k] = slope * (weight if k == 2 else spread)
+        if any(each is not None for each in slope_weights):
+            for k, product in enumerate(_hessian_product(saved[:3], ctx.setting, slope_weights)):
+                if needed[k]:
+                    grads[k] = product if grads[k] is None else grads[k] + product
         return tuple(grads)
 
     @staticmethod
     @forward_rule
-    def jvp(saved: list[Any], *given: Tensor | None) -> Any:
-        x, y, metric, grid, slopes = _Sweep._restore(saved)
-        *tangents, penalty_tangent = (*given[: len(slopes) - 1], given[_PENALTY])
-        change = sum(
-            (slope * tangent).sum((-2, -1), dtype=torch.float64)
-            for slope, tangent in zip(slopes, tangents, strict=False)
-            if tangent is not None
-        )
-        if penalty_tangent is not None:
-            change = change + (slopes[-1] * penalty_tangent).double()
-        if not saved[_SLOPES]:
-            return (change,)
-        return change, *_hessian_product(x, y, metric, grid, (*tangents, penalty_tangent))
+    def jvp(ctx: Any, saved: list[Any], *tangents: Any) -> Any:
+        setting, change = ctx.setting, 0
+        for k, slope in enumerate(_Sweep._slopes(saved, setting)):
+            if tangents[k] is not None:
+                term = (slope * tangents[k]).to(setting.dtype)
+                change = change + (term if k == 2 else term.sum((-2, -1)))
+        if not setting.slopes:
+            return change, None, None, None
+        return change, *_hessian_product(saved[:3], setting, tangents[:3])
 
 
-_SLOPES, _PENALTY = 3, 4 + Grid._fields.index("penalty")  # places among the arguments
-
-
-def _hessian_product(
-    x: Tensor, y: Tensor | None, metric: int, grid: Grid, tangents: Optionals
-) -> Sequence[Tensor]:
-    """How the slopes move along one tangent for each variable; None stands for zero."""
-    variables = [x, x.new_empty((1,) * (x.ndim - 2))]
-    if y is not None:
-        variables.insert(1, y)
+def _hessian_product(variables: Triple, setting: _Setting, tangents: Triple) -> Triple:
+    """How the slopes move along the tangents, of which None stands for zero."""
+    guarded = [None if each is None else _NoThirdDerivative.apply(each) for each in variables]
     filled = [
-        torch.zeros_like(variable) if tangent is None else tangent
+        torch.zeros_like(variable) if tangent is None and variable is not None else tangent
         for variable, tangent in zip(variables, tangents, strict=True)
     ]
-    x, y, penalty = (
-        None if each is None else _NoThirdDerivative.apply(each) for each in (x, y, grid.penalty)
-    )
-    return _HessianProduct.apply(x, y, metric, *grid._replace(penalty=penalty), *filled)
+    return _HessianProduct.apply(*guarded, setting, *filled)
 
 
 class _HessianProduct(_Batched):
-    """`(x, y, metric, *grid, *tangents)`: linear and symmetric in the tangents."""
+    """`(x, y, penalty, setting, *tangents)`: linear and symmetric in the three tangents."""
 
     @staticmethod
-    def forward(*arguments: Any) -> tuple[Tensor, ...]:
-        x, y, metric, *rest = arguments
-        grid, tangents = rest[: operators.GRID_SIZE], rest[operators.GRID_SIZE :]
+    def forward(*arguments: Any) -> Any:
+        x, y, penalty, setting, along_x, along_y, along_penalty = arguments
+        grid, moved_y = setting.grid_with(penalty), None
+        if penalty is None:
+            along_penalty = x.new_zeros((1,) * (x.ndim - 2))
         if y is None:
-            return operators.cost_hessian_product(x, *tangents, *grid)
-        return operators.series_hessian_product(x, y, *tangents, metric, *grid)
+            moved_x, warps = operators.cost_hessian_product(x, along_x, along_penalty, *grid)
+        else:
+            moved_x, moved_y, warps = operators.series_hessian_product(
+                x, y, along_x, along_y, along_penalty, setting.metric, *grid
+            )
+        return moved_x, moved_y, None if penalty is None else warps
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        save(ctx, *inputs[: -len(output)])
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.setting = inputs[3]
+        ctx.save_for_backward(*inputs[:3])
+        ctx.save_for_forward(*inputs[:3])
 
     @staticmethod
     def backward(ctx: Any, *weights: Tensor) -> Any:
-        point = _saved(ctx)
-        return *[None] * len(point), *_HessianProduct.apply(*point, *weights)
+        return *[None] * 4, *_HessianProduct.apply(*ctx.saved_tensors, ctx.setting, *weights)
 
     @staticmethod
     @forward_rule
-    def jvp(point: list[Any], *tangents: Tensor) -> Any:
-        return _HessianProduct.apply(*point, *tangents[len(point) :])
+    def jvp(ctx: Any, variables: Triple, *tangents: Tensor) -> Any:
+        return _HessianProduct.apply(*variables, ctx.setting, *tangents[4:])
 
 
 class _NoThirdDerivative(_Batched):
@@ -198,10 +223,3 @@ class _NoThirdDerivative(_Batched):
         )
 
     jvp = backward
-
-
-operators.library.define(
-    f"sweep(Tensor x, Tensor? y, int metric, bool slopes, {operators.GRID_SCHEMA}) -> Tensor[]"
-)
-for _key in "CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode":
-    operators.library.impl("sweep", _Sweep.apply, _key)

@@ -1,4 +1,4 @@
-"""Checks on values and sizes that hold up under `torch.compile` and `vmap` and never stall a GPU."""
+"""Checks on values and sizes that survive `torch.compile` and `vmap`, and never stall a GPU."""
 
 import math
 import os
@@ -44,8 +44,10 @@ torch.library.register_vmap("softdtw::within", _within_mapped, lib=library)
 
 def broadcast_batches(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape that the named batch shapes broadcast to."""
-    batch: tuple[int, ...] = ()
-    for shape in shapes.values():
+    batch, *others = shapes.values()
+    for shape in others:
+        if shape == batch:
+            continue
         rank = max(len(batch), len(shape))
         pairs = [*zip(*[(1,) * (rank - len(each)) + each for each in (batch, shape)], strict=True)]
         if any(a != b and a != 1 and b != 1 for a, b in pairs):
@@ -75,6 +77,5 @@ def require_memory(size: float, device: torch.device, job: str, remedy: str) -> 
     on_gpu = device.type == "cuda"
     total = torch.cuda.get_device_properties(device).total_memory if on_gpu else _HOST_MEMORY
     if size > total:
-        raise MemoryError(
-            f"{job} needs about {size / 1e9:,.0f} GB and {device} has {total / 1e9:,.0f} GB; {remedy}"
-        )
+        sizes = f"about {size / 1e9:,.0f} GB and {device} has {total / 1e9:,.0f} GB"
+        raise MemoryError(f"{job} needs {sizes}; {remedy}")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from softdtw.autograd import forward_rule, save
+from softdtw.autograd import forward_rule
 from softdtw.checks import broadcast_batches, require_memory
 from softdtw.inputs import Batch, as_floats
 from softdtw.kernels import Metric
@@ -131,11 +131,12 @@ class _L1TableWithJvp(_L1Table):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-        save(ctx, *inputs)
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
 
     @staticmethod
     @forward_rule
-    def jvp(saved: list[Tensor], *tangents: Tensor) -> Any:
+    def jvp(ctx: Any, saved: list[Tensor], *tangents: Tensor) -> Any:
         x, y = saved
         return sum(
             _differences(x, y, feature).sign() * _differences(*tangents, feature)

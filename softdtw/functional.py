@@ -69,7 +69,7 @@ def soft_dtw(
         warp_penalty=warp_penalty,
         subsequence=subsequence,
     )
-    return problem.result(problem.value())
+    return problem.rounded_value()
 
 
 def hard(options: Any) -> Any:
@@ -151,7 +151,7 @@ def soft_dtw_from_cost(cost: Any, **options: Unpack[CostOptions]) -> Tensor:
     tensor(3.)
     """
     problem = Problem.of_cost(cost, **options)
-    return problem.result(problem.value())
+    return problem.rounded_value()
 
 
 def alignment_from_cost(cost: Any, **options: Unpack[CostOptions]) -> Tensor:

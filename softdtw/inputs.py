@@ -39,7 +39,9 @@ class Batch(NamedTuple):
 
     def select(self, index: Any) -> "Batch":
         """Index the leading batch dimensions."""
-        return Batch(self.values[index], None if self.lengths is None else self.lengths[index])
+        rows = isinstance(index, Tensor) and index.ndim == 1 and index.dtype == torch.int64
+        values = self.values.index_select(0, index) if rows else self.values[index]  # much faster
+        return Batch(values, None if self.lengths is None else self.lengths[index])
 
 
 Series = Tensor | np.ndarray | PackedSequence | Sequence[Any] | Batch
@@ -99,7 +101,7 @@ def as_lengths(given: Lengths, padded: Tensor, axis: int, name: str) -> Tensor |
 
 def is_ragged(series: Series) -> bool:
     """Whether `series` is a list of series or a `PackedSequence`."""
-    if isinstance(series, Batch) or not isinstance(series, list | tuple):
+    if not isinstance(series, (list, tuple)) or isinstance(series, Batch):
         return False
     return len(series) == 0 or not isinstance(series[0], int | float | np.number)
 

@@ -16,6 +16,7 @@ from softdtw.recipes import MetricFunction
 
 _QUERIES, _REFERENCES = 256, 8192  # the part of the matrix that is held at a time
 _CELLS_WORTH_A_BOUND = 10**7
+_PATIENCE = 64  # a bound must prune by the time that one reference in this many is done
 
 
 def nearest_neighbors(
@@ -125,6 +126,9 @@ def _pruned_block(
         if done + best.shape[1] >= k:
             known = torch.cat([best, values.gather(1, order[:, :done])], 1)
             needed = ~(bounds[:, ranks] > known.kthvalue(k, 1, keepdim=True).values)
+        if 2 * needed.sum() > needed.numel() and done * _PATIENCE > len(columns):
+            comparison.on_pairs(-done * len(rows))
+            return comparison.block(rows, columns)  # the bound is loose, and a block copies less
         i, rank = needed.nonzero().T
         j = order[:, ranks][i, rank]
         values[i, j] = comparison.at(rows.start + i, columns.start + j)

@@ -20,11 +20,10 @@ GRID_SCHEMA = (
     "float gamma, bool subsequence, Tensor? penalty, Tensor? x_lengths, Tensor? y_lengths, "
     "Tensor? band, SymInt band_width"
 )
-GRID_SIZE = len(Grid._fields)
+_GRID_SIZE = len(Grid._fields)
 
 # One pair's share of a result, from the operator's leading arguments.
-Layout = Callable[[Sequence[Tensor]], tuple[Sequence[int], torch.dtype]]
-LAYOUTS: dict[str, Layout] = {
+_LAYOUTS: dict[str, Callable[[Sequence[Tensor]], tuple[Sequence[int], torch.dtype]]] = {
     "value": lambda given: ((), torch.float64),
     "warps": lambda given: ((), given[0].dtype),
     "alignment": lambda given: (given[0].shape[-2:], given[0].dtype),
@@ -40,18 +39,61 @@ def sweeps_for(device: torch.device) -> Sweeps:
     return cast(Sweeps, importlib.import_module(f"softdtw.kernels.{device.type}"))
 
 
-def _batch_shape(arguments: Sequence[Any]) -> list[int]:
-    batch = list(arguments[0].shape[:-2])
+class Operator:
+    """One sweep, registered with torch."""
+
+    def __init__(self, name: str, parameters: str, *results: str) -> None:
+        self.name, self.results = name, results
+        returns = ", ".join(f"Tensor {result}" for result in results)
+        library.define(f"{name}({parameters}, {GRID_SCHEMA}) -> ({returns})")
+        library.impl(name, self._run, "CPU")
+        library.impl(name, self._run, "CUDA")
+        self.dispatch = getattr(torch.ops.softdtw, name).default
+        torch.library.register_fake(self.dispatch, self._allocate, lib=library)
+
+    def __call__(self, x: Tensor, *rest: Any) -> Any:
+        """`dispatch`, by a shorter way when no tracer has to see the call."""
+        if type(x) is Tensor and not x.is_meta and not torch._C._len_torch_dispatch_stack():
+            return self._run(x, *rest)
+        return self.dispatch(x, *rest)
+
+    def _allocate(self, *arguments: Any) -> Any:
+        batch = _batch_shape(arguments)
+        layouts = [_LAYOUTS[result](arguments) for result in self.results]
+        found = [arguments[0].new_empty((*batch, *shape), dtype=dtype) for shape, dtype in layouts]
+        return tuple(found) if len(found) > 1 else found[0]
+
+    def _run(self, *arguments: Any) -> Any:
+        x, batch = arguments[0], _batch_shape(arguments)
+        if 0 in batch:
+            return self._allocate(*arguments)
+        if x.is_cuda and x.device.index != torch.cuda.current_device():
+            with torch.cuda.device(x.device):
+                return self._run(*arguments)
+        folded = [
+            _two_batch_dimensions(each, batch) if isinstance(each, Tensor) else each
+            for each in arguments
+        ]
+        sweep = getattr(sweeps_for(x.device), self.name)
+        found = sweep(*folded[:-_GRID_SIZE], Grid._make(folded[-_GRID_SIZE:]))
+        # Reshaped in place: autograd forbids changing a custom function's output if it is a view.
+        for result in found if len(self.results) > 1 else [found]:
+            result.resize_(size=batch + tuple(result.shape)[2:])
+        return found
+
+
+def _batch_shape(arguments: Sequence[Any]) -> tuple[int, ...]:
+    batch = tuple(arguments[0].shape)[:-2]
     for each in arguments[1:]:
-        if isinstance(each, Tensor):
-            batch = [own if size == 1 else size for size, own in zip(batch, each.shape)]  # noqa: B905
+        if isinstance(each, Tensor) and (shape := tuple(each.shape)[: len(batch)]) != batch:
+            batch = tuple(b if a == 1 else a for a, b in zip(batch, shape, strict=True))
     return batch
 
 
-def _two_batch_dimensions(tensor: Tensor, batch: list[int]) -> Tensor:
-    rank = len(batch)
+def _two_batch_dimensions(tensor: Tensor, batch: tuple[int, ...]) -> Tensor:
+    tensor, rank = tensor.detach(), len(batch)
     if rank < 2:
-        tensor = tensor.view(*(1,) * (2 - rank), *tensor.shape)
+        tensor = tensor[None] if rank else tensor[None, None]
     elif rank > 2:
         if any(size != 1 for size in tensor.shape[: rank - 1]):
             tensor = tensor.expand(*batch[:-1], *tensor.shape[rank - 1 :])
@@ -59,61 +101,24 @@ def _two_batch_dimensions(tensor: Tensor, batch: list[int]) -> Tensor:
     return tensor.contiguous()
 
 
-def _define(name: str, parameters: str, *results: str) -> Callable[..., Any]:
-    def one_or_tuple(tensors: list[Tensor]) -> Any:
-        return tensors[0] if len(results) == 1 else tuple(tensors)
-
-    def allocate(*arguments: Any) -> Any:
-        batch = _batch_shape(arguments)
-        layouts = [LAYOUTS[result](arguments) for result in results]
-        return one_or_tuple(
-            [arguments[0].new_empty((*batch, *shape), dtype=dtype) for shape, dtype in layouts]
-        )
-
-    def run(*arguments: Any) -> Any:
-        batch = _batch_shape(arguments)
-        if 0 in batch:
-            return allocate(*arguments)
-        folded = [
-            _two_batch_dimensions(each, batch) if isinstance(each, Tensor) else each
-            for each in arguments
-        ]
-        sweep = getattr(sweeps_for(arguments[0].device), name)
-        found = sweep(*folded[:-GRID_SIZE], Grid(*folded[-GRID_SIZE:]))
-        found = [found] if len(results) == 1 else found
-        # Reshaped in place: autograd forbids changing a custom function's output if it is a view.
-        return one_or_tuple([each.resize_((*batch, *each.shape[2:])) for each in found])
-
-    def run_on_own_gpu(*arguments: Any) -> Any:
-        with torch.cuda.device(arguments[0].device):
-            return run(*arguments)
-
-    library.define(
-        f"{name}({parameters}, {GRID_SCHEMA}) -> ({', '.join(['Tensor'] * len(results))})"
-    )
-    library.impl(name, run, "CPU")
-    library.impl(name, run_on_own_gpu, "CUDA")
-    operator = getattr(torch.ops.softdtw, name).default
-    torch.library.register_fake(operator, allocate, lib=library)
-    return cast(Callable[..., Any], operator)
-
-
 _SERIES = "Tensor x, Tensor y, int metric"
-series_value = _define("series_value", _SERIES, "value")
-series_gradient = _define("series_gradient", _SERIES, "value", "grad_x", "grad_y", "warps")
-series_path = _define("series_path", _SERIES, "spans")
-series_hessian_product = _define(
+series_value = Operator("series_value", _SERIES, "value")
+series_gradient = Operator("series_gradient", _SERIES, "value", "grad_x", "grad_y", "warps")
+cost_value = Operator("cost_value", "Tensor cost", "value")
+cost_gradient = Operator("cost_gradient", "Tensor cost", "value", "alignment", "warps")
+
+# These are called on tensors that only the dispatcher can unwrap, such as lazy zero tangents.
+series_path = Operator("series_path", _SERIES, "spans").dispatch
+series_hessian_product = Operator(
     "series_hessian_product",
     "Tensor x, Tensor y, Tensor x_tangent, Tensor y_tangent, Tensor penalty_tangent, int metric",
     "grad_x",
     "grad_y",
     "warps",
-)
-cost_value = _define("cost_value", "Tensor cost", "value")
-cost_gradient = _define("cost_gradient", "Tensor cost", "value", "alignment", "warps")
-cost_hessian_product = _define(
+).dispatch
+cost_hessian_product = Operator(
     "cost_hessian_product",
     "Tensor cost, Tensor cost_tangent, Tensor penalty_tangent",
     "alignment",
     "warps",
-)
+).dispatch

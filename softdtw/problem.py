@@ -81,10 +81,13 @@ class Problem(NamedTuple):
         """`[...]` in float64."""
         return self._solve(slopes=False)[0]
 
+    def rounded_value(self) -> Tensor:
+        """`result(value())`, with one step less for autograd."""
+        return self.result(self._solve(slopes=False, dtype=self.dtype)[0])
+
     def value_and_alignment(self) -> tuple[Tensor, Tensor]:
         """`[...]` in float64 and `[..., n, m]`, for a problem on a table."""
-        value, alignment, _ = self._solve(slopes=True)
-        return value, alignment
+        return self._solve(slopes=True)
 
     def spans(self) -> Tensor:
         """`[..., n, 2]`: the columns `start:stop` of the hard path in each row, or 0:0."""
@@ -96,20 +99,21 @@ class Problem(NamedTuple):
 
     def result(self, found: Tensor) -> Tensor:
         """`found` in the caller's dtype and on the caller's device."""
-        return found.to(self.dtype).to(self.device)
+        found = found if found.dtype == self.dtype else found.to(dtype=self.dtype)
+        return found if found.device == self.device else found.to(self.device)
 
-    def _solve(self, slopes: bool) -> list[Tensor]:
+    def _solve(self, slopes: bool, dtype: torch.dtype = torch.float64) -> tuple[Tensor, Tensor]:
         x, y, grid, gamma = self.x, self.y, self.grid, self.gamma
         if gamma is None:
-            return [*sweep(x, y, self.metric, grid, slopes)]
+            return sweep(x, y, self.metric, grid, slopes, dtype)
         # The value is homogeneous, so γ can be moved into the inputs, where autograd sees it.
         # Its gradient is then a difference of large numbers, hence float64.
         squared = y is not None and self.metric == Metric.SQEUCLIDEAN
         factor = (gamma ** (-0.5 if squared else -1))[..., None, None]
         x, y = _times(x, factor), None if y is None else _times(y, factor)
         grid = grid._replace(penalty=None if grid.penalty is None else grid.penalty / gamma)
-        value, *rest = sweep(x, y, self.metric, grid, slopes)
-        return [_times(value, gamma), *rest]
+        value, slope = sweep(x, y, self.metric, grid, slopes, torch.float64)
+        return _times(value, gamma), slope
 
 
 def _times(values: Tensor, factor: Tensor) -> Tensor:
@@ -119,20 +123,19 @@ def _times(values: Tensor, factor: Tensor) -> Tensor:
     return (values.where(finite, 0) * factor).where(finite, values.detach())
 
 
-def _kernel_device(device: torch.device) -> torch.device:
-    return device if device.type in ("cpu", "cuda", "meta") else torch.device("cpu")
+def _has_kernels(tensor: Tensor) -> bool:
+    return tensor.is_cpu or tensor.is_cuda or tensor.is_meta
 
 
 def _near_kernels(series: Batch) -> Batch:
-    device = series.values.device
-    if _kernel_device(device) == device:
+    if _has_kernels(series.values):
         return series
     return Batch(series.values.cpu(), None if series.lengths is None else series.lengths.cpu())
 
 
 def non_negative(given: Any, name: str, device: torch.device) -> float | Tensor:
     """A checked number, or a checked float64 tensor on `device` that keeps its gradient."""
-    if isinstance(given, int | float | Real):
+    if isinstance(given, (float, int, Real)):
         if not 0 <= given < math.inf:
             raise ValueError(f"{name} must be finite and at least 0, got {given}")
         return float(given)
@@ -154,7 +157,7 @@ def _pose(
     warp_penalty: float | Tensor = 0.0,
     subsequence: bool = False,
 ) -> Problem:
-    device = _kernel_device(x.device)
+    device = x.device if _has_kernels(x) else torch.device("cpu")
     gamma = non_negative(gamma, "gamma", device)
     warp_penalty = non_negative(warp_penalty, "warp_penalty", device)
     band = as_band(band, device)

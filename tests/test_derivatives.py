@@ -188,6 +188,6 @@ def test_opcheck(device):
         (ops.cost_gradient, cost, *grid),
         (ops.cost_hessian_product, cost, cost, penalty, *grid),
         (ops.within, lengths, 1, 4, "lengths"),
-        (ops.sweep, x.clone().requires_grad_(), y, 0, True, *grid),
+        (ops.sweep, x.clone().requires_grad_(), y, 0, True, torch.float32, *grid),
     ]:
         torch.library.opcheck(operator.default, tuple(arguments))

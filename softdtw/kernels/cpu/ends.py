@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from softdtw.kernels.cpu.compiling import Array, borrowing, inlined
-from softdtw.kernels.cpu.groups import NEVER, Group, least_by_pair, sum_by_pair
+from softdtw.kernels.cpu.groups import NEVER, Group, entry, least_by_pair, sum_by_pair
 from softdtw.kernels.cpu.strips import EXPONENT, LOG2_E, MANTISSA, TANGENT
 from softdtw.kernels.cpu.vectors import (
     LANES,
@@ -71,7 +71,7 @@ def finish(group: Group, edge: Array, faults: Vector, flow: Array, values: Array
         if gamma and value < math.inf:
             scale = lane_of(full(edge, LOG2_E / gamma), 0)  # as rounded in the sweep
             value = (value - math.log2(np.float64(lane_of(total, p)))) / scale
-        values[group.members[p]] = value
+        values[entry(values, group.pairs, group.members[p])] = value
 
 
 @borrowing

@@ -51,6 +51,7 @@ class Group(NamedTuple):
     height: int
     strips: int
     columns: int
+    most_steps: int
     lag: Vector
     """A lane's column is the step less this."""
     last_row: Vector
@@ -76,7 +77,7 @@ class Strip(NamedTuple):
 @inlined
 def entry(array: Array, pairs: Pairs, pair: int) -> tuple[int, int]:
     """The index of a pair in an array that broadcasts over the batch."""
-    i, j = divmod(pair, pairs.columns)
+    i, j = divmod(pair, pairs.columns) if pair >= pairs.columns else (0, pair)
     return min(i, array.shape[0] - 1), min(j, array.shape[1] - 1)
 
 
@@ -110,11 +111,33 @@ def make_group(pairs: Pairs, members: Array, across: int) -> Group:
             slot = np.uint64((n - 1 - np.int64(i)) * across + p)
             starts[slot] = band[i, 0] if len(band) else 0
             stops[slot] = band[i, 1] if len(band) else m
-    columns = np.int64(highest(widths))
+    columns, widest = np.int64(highest(widths)), 0
+    for at in range(0, strips * LANES, LANES):
+        widest = max(widest, highest(load(stops, at)) - lowest(load(starts, at)))
     lag, last_row = height - level, heights - 1 - level
     return Group(
-        pairs, members, across, height, strips, columns, lag, last_row, widths, starts, stops
+        pairs,
+        members,
+        across,
+        height,
+        strips,
+        columns,
+        widest + height,
+        lag,
+        last_row,
+        widths,
+        starts,
+        stops,
     )
+
+
+@inlined
+def fits(group: Group, members: Array, across: int) -> bool:
+    """Whether `members` would be laid out just as the group's own are."""
+    pairs = group.pairs
+    shapes = pairs.x_lengths.size * pairs.y_lengths.size * pairs.band.shape[0] * pairs.band.shape[1]
+    alike = shapes == 1 and across == group.across and len(members) == len(group.members)
+    return alike or members[0] == group.members[0]
 
 
 @inlined

@@ -23,6 +23,8 @@ from softdtw.kernels.cpu.vectors import (
 )
 
 SQEUCLIDEAN, EUCLIDEAN, L1 = map(int, Metric)
+MANY_FEATURES = 6
+_STEPS_IN_CACHE = 64
 
 
 class Sides(NamedTuple):
@@ -32,8 +34,33 @@ class Sides(NamedTuple):
     y: Array
 
 
+@borrowing
+def _exchange(batches: tuple[Array, Array], group: Group, sides: Sides, writing: bool) -> None:
+    """Copy the members' series into `sides`, or if `writing` back out of it."""
+    pairs, across = group.pairs, group.across
+    for side in range(2):
+        batch, packed = batches[side], sides[side]
+        lengths = pairs.y_lengths if side else pairs.x_lengths
+        longest = group.columns if side else group.strips * group.height
+        for start in range(0, longest, _STEPS_IN_CACHE):
+            for p in range(len(group.members)):
+                series = batch[entry(batch, pairs, group.members[p])]
+                length = lengths[entry(lengths, pairs, group.members[p])]
+                first, stride = (
+                    (LANES + p, across) if side else ((length - 1) * across + p, -across)
+                )
+                for feature in range(np.uint64(len(packed))):
+                    for i in range(start, min(start + _STEPS_IN_CACHE, length)):
+                        slot = np.uint64(first + i * stride)
+                        if writing:
+                            series[np.uint64(i), feature] = packed[feature, slot]
+                        else:
+                            packed[feature, slot] = series[np.uint64(i), feature]
+
+
 @allocating
-def _zeros(like: Array, group: Group, features: int) -> Sides:
+def open_results(results: tuple[Array, Array], group: Group) -> Sides:
+    like, features = results[0], results[0].shape[3]
     columns = group.columns + 2 * group.height + TILE
     return Sides(
         filled(like, features, group.strips * LANES, 0.0),
@@ -41,45 +68,16 @@ def _zeros(like: Array, group: Group, features: int) -> Sides:
     )
 
 
-@inlined
-def _slots(group: Group, p: int, side: int) -> tuple[int, int, int]:
-    """The length of a member's x or y, the slot of its first step, and the stride of the rest."""
-    lengths = group.pairs.y_lengths if side else group.pairs.x_lengths
-    length = lengths[entry(lengths, group.pairs, group.members[p])]
-    if side:
-        return length, LANES + p, group.across
-    return length, (length - 1) * group.across + p, -group.across
-
-
 @allocating
 def read(inputs: tuple[Array, Array], group: Group) -> Sides:
-    sides = _zeros(inputs[0], group, inputs[0].shape[3])
-    for side in range(2):
-        for p in range(len(group.members)):
-            series = inputs[side][entry(inputs[side], group.pairs, group.members[p])]
-            length, first, stride = _slots(group, p, side)
-            for feature in range(series.shape[1]):
-                packed = sides[side][feature]
-                for i in range(length):
-                    packed[np.uint64(first + i * stride)] = series[i, feature]
+    sides = open_results(inputs, group)
+    _exchange(inputs, group, sides, np.bool_(False))
     return sides
 
 
-@allocating
-def open_results(results: tuple[Array, Array], group: Group) -> Sides:
-    return _zeros(results[0], group, results[0].shape[3])
-
-
-@borrowing
+@inlined
 def close_results(results: tuple[Array, Array], group: Group, gradients: Sides) -> None:
-    for side in range(2):
-        for p in range(len(group.members)):
-            series = results[side][entry(results[side], group.pairs, group.members[p])]
-            length, first, stride = _slots(group, p, side)
-            for feature in range(series.shape[1]):
-                packed = gradients[side][feature]
-                for i in range(length):
-                    series[i, feature] = packed[np.uint64(first + i * stride)]
+    _exchange(results, group, gradients, np.bool_(True))
 
 
 @inlined
@@ -88,23 +86,29 @@ def _plus(total: Vector, difference: Vector, metric: int) -> Vector:
 
 
 @inlined
-def _sum_features(
-    sides: Sides, metric: int, group: Group, strip: Strip, steps: tuple[int, int], costs: Array
+def _four_sums(
+    sides: Sides, metric: int, x_at: int, y_at: int, stride: int, costs: Array, step: int
 ) -> None:
-    across = group.across
-    for step in range(steps[0], steps[1], 4):  # four sums at a time hide each other's latency
-        at = (strip.first + step) * across
-        a = b = c = d = full(costs, 0)
-        for feature in range(len(sides.x)):
-            x, y = load(sides.x[feature], strip.number * LANES), sides.y[feature]
-            a = _plus(a, x - load(y, at), metric)
-            b = _plus(b, x - load(y, at + across), metric)
-            c = _plus(c, x - load(y, at + 2 * across), metric)
-            d = _plus(d, x - load(y, at + 3 * across), metric)
-        store(costs, step * LANES, a)
-        store(costs, (step + 1) * LANES, b)
-        store(costs, (step + 2) * LANES, c)
-        store(costs, (step + 3) * LANES, d)
+    """The costs of four steps, whose sums hide each other's latency.
+
+    With a `stride` of 0, each is of one column for all lanes.
+    """
+    a = b = c = d = full(costs, 0)
+    for feature in range(len(sides.x)):
+        x, y = load(sides.x[feature], x_at), sides.y[feature]
+        a = _plus(a, x - _y_values(y, y_at, stride, np.int64(0)), metric)
+        b = _plus(b, x - _y_values(y, y_at, stride, np.int64(1)), metric)
+        c = _plus(c, x - _y_values(y, y_at, stride, np.int64(2)), metric)
+        d = _plus(d, x - _y_values(y, y_at, stride, np.int64(3)), metric)
+    store(costs, step * LANES, a)
+    store(costs, (step + 1) * LANES, b)
+    store(costs, (step + 2) * LANES, c)
+    store(costs, (step + 3) * LANES, d)
+
+
+@inlined
+def _y_values(y: Array, at: int, stride: int, k: int) -> Vector:
+    return load(y, at + k * stride) if stride else full(y, y[np.uint64(at + k)])
 
 
 @borrowing
@@ -112,11 +116,23 @@ def fill(
     sides: Sides, metric: int, group: Group, strip: Strip, steps: tuple[int, int], costs: Array
 ) -> None:
     """Fill `costs` for a range of the strip's steps."""
-    # A constant metric gives each loop a body without branches.
-    if metric == L1:
-        _sum_features(sides, np.int64(L1), group, strip, steps, costs)
-    else:
-        _sum_features(sides, np.int64(SQEUCLIDEAN), group, strip, steps, costs)
+    first, stop = steps
+    # Unaligned loads would limit many features, so a lone pair is filled by column, then slanted.
+    by_column = group.across == 1 and len(sides.x) >= MANY_FEATURES
+    if by_column:
+        first, stop = (
+            max(first, LANES - strip.first),
+            min(stop, group.columns - strip.first) + LANES,
+        )
+    for step in range(first, stop, 4):
+        y_at, stride = (strip.first + step) * group.across, 0 if by_column else group.across
+        _four_sums(sides, metric, strip.number * LANES, y_at, stride, costs, step)
+    distance = LANES // 2 if by_column else 0
+    while distance:
+        slides = (LANES - group.lag) & distance != 0
+        for at in range(steps[0] * LANES, (steps[1] + distance - 1) * LANES, LANES):
+            store(costs, at, where(slides, load(costs, at + distance * LANES), load(costs, at)))
+        distance //= 2
     if metric == EUCLIDEAN:
         for at in range(steps[0] * LANES, steps[1] * LANES, LANES):
             store(costs, at, sqrt(load(costs, at)))

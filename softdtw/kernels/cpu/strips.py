@@ -15,7 +15,9 @@ from softdtw.kernels.cpu.vectors import (
     any_lane,
     fma,
     full,
+    highest,
     load,
+    lowest,
     minimum,
     shift_down,
     shift_up,
@@ -55,27 +57,53 @@ def _load_three(array: Array, step: int) -> tuple[Vector, Vector, Vector]:
 
 
 @borrowing
+def forbid_outside(group: Group, strip: Strip, costs: Array) -> None:
+    """Make the cost infinite in the lanes that are outside the band or the pair."""
+    every_lane_from = highest(minimum(strip.start, group.columns) + group.lag) - strip.first
+    every_lane_until = lowest(strip.stop + group.lag) - strip.first
+    step = 0
+    while step < strip.steps:
+        if every_lane_from <= step < every_lane_until:
+            step = every_lane_until
+        else:
+            kept = is_kept(strip, strip.first + step - group.lag)
+            store(costs, step * LANES, where(kept, load(costs, step * LANES), math.inf))
+            step += 1
+
+
+@inlined
+def _opening_steps(group: Group, strip: Strip) -> int:
+    """The steps, from the strip's first, in which a path may begin."""
+    if highest(strip.opening) < 0:
+        return 0
+    return strip.steps if group.pairs.subsequence else group.height + 1
+
+
+@borrowing
 def soft_forward(
     group: Group, strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array
 ) -> Vector:
     """Carry `edge` down the strip, and fill `odds`, unless empty, with each cell's three ways in.
 
-    Returns 1 in the lanes that met a cost of NaN or -inf.
+    Returns each lane's summed cost, which shows any NaN or -inf that the number format hides.
     """
     scale = full(costs, LOG2_E / group.pairs.gamma)
     toll, toll_exponent = from_bits(penalty * scale)
     left = diagonal = full(costs, 1)
     left_exponent = diagonal_exponent = full(costs, math.inf)
-    faults, column = full(costs, 0), strip.first - group.lag
+    checksum, opening_steps = full(costs, 0), _opening_steps(group, strip)
     for step in range(strip.steps):
-        at, kept = (strip.first + step) * group.across, is_kept(strip, column)
-        cost = where(kept, load(costs, step * LANES), math.inf)
-        faults = where(cost > -math.inf, faults, 1)
+        at, cost = (strip.first + step) * group.across, load(costs, step * LANES)
+        checksum += cost
         own, own_exponent = from_bits(cost * scale)
         up = _from_above(group, edge[MANTISSA], at, left)
         up_exponent = _from_above(group, edge[EXPONENT], at, left_exponent)
-        diagonal = where(column < strip.opening, 1, diagonal)
-        diagonal_exponent = where(column < strip.opening, 0, diagonal_exponent)
+        if step < opening_steps:
+            opens = strip.first + step - group.lag < strip.opening
+            diagonal, diagonal_exponent = (
+                where(opens, 1, diagonal),
+                where(opens, 0, diagonal_exponent),
+            )
 
         tolled_up, tolled_left = up_exponent + toll_exponent, left_exponent + toll_exponent
         least = minimum(tolled_up, minimum(tolled_left, diagonal_exponent))
@@ -89,8 +117,8 @@ def soft_forward(
             _store_three(odds, step, by_diagonal, by_up, by_left)
         store(edge[MANTISSA], at, left)
         store(edge[EXPONENT], at, left_exponent)
-        diagonal, diagonal_exponent, column = up, up_exponent, column + 1
-    return faults
+        diagonal, diagonal_exponent = up, up_exponent
+    return checksum
 
 
 @borrowing
@@ -99,22 +127,23 @@ def hard_forward(
 ) -> Vector:
     """`soft_forward` at γ = 0, where the best way in has all the odds."""
     left = diagonal = full(costs, math.inf)
-    faults, column = full(costs, 0), strip.first - group.lag
+    checksum, opening_steps = full(costs, 0), _opening_steps(group, strip)
     for step in range(strip.steps):
-        at = (strip.first + step) * group.across
-        cost = where(is_kept(strip, column), load(costs, step * LANES), math.inf)
-        faults = where(cost > -math.inf, faults, 1)
+        at, cost = (strip.first + step) * group.across, load(costs, step * LANES)
+        checksum += cost
         up = _from_above(group, edge[EXPONENT], at, left)
-        diagonal = where(column < strip.opening, 0, diagonal)
-        side = minimum(up, left) + penalty
+        if step < opening_steps:
+            diagonal = where(strip.first + step - group.lag < strip.opening, 0, diagonal)
+        tolled_up, tolled_left = up + penalty, left + penalty
+        least = minimum(tolled_left, minimum(diagonal, tolled_up))
         if len(odds):
-            by_diagonal = where(diagonal <= side, full(cost, 1), 0)
-            by_up = where(up + penalty <= side, 1 - by_diagonal, 0)
+            by_diagonal = where(diagonal == least, full(cost, 1), 0)
+            by_up = where(tolled_up == least, 1 - by_diagonal, 0)
             _store_three(odds, step, by_diagonal, by_up, 1 - by_diagonal - by_up)
-        left = cost + minimum(diagonal, side)
+        left = cost + least
         store(edge[EXPONENT], at, left)
-        diagonal, column = up, column + 1
-    return faults
+        diagonal = up
+    return checksum
 
 
 @borrowing
@@ -143,7 +172,7 @@ def tangent_forward(
         via_diagonal = where((by_diagonal > 0) & (column >= strip.opening), diagonal, 0)
         via_up = where(by_up > 0, up + penalty, 0)
         via_left = where(by_left > 0, left + penalty, 0)
-        # Probability moves between two ways in at a time. Written so, a sure way moves by exactly 0.
+        # Taken two ways at a time, so that a sure way in moves by exactly 0.
         to_up = p_diagonal * p_up * ((via_diagonal - via_up) * coldness)
         to_left = p_diagonal * p_left * ((via_diagonal - via_left) * coldness)
         up_to_left = p_up * p_left * ((via_up - via_left) * coldness)
@@ -157,7 +186,7 @@ def tangent_forward(
 @borrowing
 def backward(
     group: Group, strip: Strip, odds: Array, flow: Array, fed: tuple[int, int], masses: Array
-) -> tuple[int, int, Vector]:
+) -> tuple[tuple[int, int], Vector]:
     """Carry the paths' probability, `flow`, up the strip, and fill `masses` with the alignment.
 
     Flow enters in the columns `fed`, and is followed only until it has died out, which for most
@@ -182,7 +211,7 @@ def backward(
         store(flow, at + LANES, to_above)
         if step <= last_fed and not any_lane(alive | (to_above > 0)):
             break
-    return step, stop, warps
+    return (step, stop), warps
 
 
 @borrowing
