@@ -45,14 +45,15 @@ class _Envelope(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:  # type: ignore[override]
         grads = [
-            slope * weight[(..., *[None] * (slope.ndim - weight.ndim))] for slope in _slopes(ctx)
+            slope * weight.to(slope.dtype)[(..., *[None] * (slope.ndim - weight.ndim))]
+            for slope in _slopes(ctx)
         ]
         return None, *grads, *[None] * len(grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor) -> Any:
         return sum(
-            (slope * tangent)[..., None].flatten(tangents[0].ndim).sum(-1)
+            (slope * tangent)[..., None].flatten(tangents[0].ndim).sum(-1, dtype=tangents[0].dtype)
             for slope, tangent in zip(_slopes(ctx), tangents[1:], strict=False)
         )
 

@@ -42,6 +42,13 @@ def unwrapped(
     return metric, options
 
 
+def within_side(metric: MetricFunction, options: dict[str, Any], side: int) -> dict[str, Any]:
+    """The options that compare two series which both come from side 0, or both from side 1."""
+    if metric in (gromov_dtw, gromov_dtw_divergence) and "distance" in options:
+        return {**options, "distance": per_side(options["distance"])[side]}
+    return options
+
+
 def recipe_for(metric: MetricFunction, options: dict[str, Any]) -> Recipe:
     """The recipe of one of the package's metrics, or else `plain_recipe`."""
     if metric in (dtw, soft_dtw, soft_dtw_divergence):

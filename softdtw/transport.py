@@ -9,12 +9,13 @@ from torch import Tensor
 
 from softdtw.all_pairs import pairwise
 from softdtw.divergences import debiased, soft_dtw_divergence
+from softdtw.entropic import entropic_transport
 from softdtw.envelope import with_slopes
 from softdtw.inputs import Lengths, Series, as_floats, as_set
-from softdtw.recipes import MetricFunction
+from softdtw.recipes import MetricFunction, unwrapped, within_side
 
 _SHARE_OF_SPREAD = 0.1
-_MISPLACED_MASS = 1e-9
+_MISPLACED_MASS = {torch.float32: 1e-5, torch.float64: 1e-9}
 
 
 def sinkhorn_divergence(
@@ -30,11 +31,12 @@ def sinkhorn_divergence(
     """How far one set of series is from another, as distributions: a scalar, 0 for equal sets.
 
     It is `OT(xs, ys) - OT(xs, xs) / 2 - OT(ys, ys) / 2`, where OT is the cost of entropic transport
-    with `metric` as the price of moving one series to another. It has a first derivative.
+    with `metric` as the price of moving one series to another. It has a first derivative. It is
+    NaN if any cost is not finite, and a solver that fails to converge raises `RuntimeError`.
 
     Args:
         epsilon: the weight of the entropy, in the units of `metric`. None follows the costs: it
-            is a tenth of the standard deviation of those between the sets.
+            is a tenth of their standard deviation, pooled over the three matrices.
 
     The other arguments are those of `pairwise`.
 
@@ -42,16 +44,11 @@ def sinkhorn_divergence(
     >>> softdtw.sinkhorn_divergence(xs, ys, gamma=0.1).backward()
     """
     _check(epsilon)
-    first, second = (
-        as_set(xs, x_lengths, "xs", "x_lengths"),
-        as_set(ys, y_lengths, "ys", "y_lengths"),
-    )
-    return sinkhorn_divergence_from_cost(
-        pairwise(first, second, metric, **options),
-        pairwise(first, None, metric, **options),
-        pairwise(second, None, metric, **options),
-        epsilon,
-    )
+    sets = as_set(xs, x_lengths, "xs", "x_lengths"), as_set(ys, y_lengths, "ys", "y_lengths")
+    metric, options = unwrapped(metric, options)
+    within = [pairwise(sets[k], None, metric, **within_side(metric, options, k)) for k in (0, 1)]
+    across = pairwise(*sets, metric, **options)
+    return sinkhorn_divergence_from_cost(across, within[0], within[1], epsilon)
 
 
 def sinkhorn_divergence_from_cost(
@@ -73,11 +70,13 @@ def sinkhorn_divergence_from_cost(
             "the costs must be [p, q], [p, p] and [q, q] for two sets that are not empty, "
             f"got shapes {shapes[0]}, {shapes[1]} and {shapes[2]}"
         )
-    like, costs = costs[0], [each.double() for each in costs]
+    like = costs[0]
+    costs = [each.to(like.device if like.is_cuda else "cpu").double() for each in costs]
     if not all(each.isfinite().all() for each in costs):
-        return sum(each.sum() for each in costs).mul(math.nan).to(like.dtype)
+        return torch.stack([each.sum() for each in costs]).sum().mul(math.nan).to(like)
     weight = _default_epsilon(costs) if epsilon is None else costs[0].new_tensor(epsilon)
-    return debiased(*(_entropic_cost(each, weight) for each in costs)).to(like.dtype)
+    tol = _MISPLACED_MASS[like.dtype]
+    return debiased(*(_entropic_cost(each, weight, tol) for each in costs)).to(like)
 
 
 def _check(epsilon: float | None) -> None:
@@ -86,23 +85,12 @@ def _check(epsilon: float | None) -> None:
 
 
 def _default_epsilon(costs: list[Tensor]) -> Tensor:
-    variance = sum(each.var(correction=0) for each in costs) / 3
+    variance = torch.stack([each.var(correction=0) for each in costs]).mean()
     return _SHARE_OF_SPREAD * variance.where(variance > 0, 1).sqrt()
 
 
-def _entropic_cost(cost: Tensor, epsilon: Tensor) -> Tensor:
+def _entropic_cost(cost: Tensor, epsilon: Tensor, tol: float) -> Tensor:
     """The least `<plan, cost> + ε KL(plan | uniform)`."""
     scaled = cost / epsilon
-    value, plan = _solve(scaled.detach())
+    value, plan = entropic_transport(scaled.detach(), tol)
     return epsilon * with_slopes(value, [scaled], [plan])
-
-
-def _solve(cost: Tensor) -> tuple[Tensor, Tensor]:
-    import ot
-
-    p, q = cost.shape
-    a, b = cost.new_full((p,), 1 / p), cost.new_full((q,), 1 / q)
-    plan, log = ot.bregman.sinkhorn_log(
-        a, b, cost, 1.0, numItermax=200, stopThr=1e-5, log=True, warn=False
-    )
-    return log["log_u"].mean() + log["log_v"].mean() + math.log(p * q), plan

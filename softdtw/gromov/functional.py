@@ -7,7 +7,7 @@ from torch import Tensor
 from softdtw.bands import Band
 from softdtw.divergences import debiased
 from softdtw.gromov.pairs import MAX_ITER, STARTS, TOL, Solution, SolverOptions, solve
-from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of
+from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of, stacked
 from softdtw.inputs import Lengths, Series, matched
 
 
@@ -95,11 +95,22 @@ def gromov_dtw_divergence(
     >>> softdtw.gromov_dtw_divergence(x, y).sum().backward()
     """
     first, second, search = _spaces(x, y, **options)
-    terms = [
-        solve(*sides, gamma, **search).value
-        for sides in ((first, second), (first, first), (second, second))
-    ]
+    options_are_shared = not any(map(_is_per_pair, (gamma, search.get("band"))))
+    if options_are_shared and _alike(first, second):  # one search costs less than three
+        rows, columns = stacked(first, first, second), stacked(second, first, second)
+        terms = solve(rows, columns, gamma, **search).value.unbind()
+    else:
+        sides = (first, second), (first, first), (second, second)
+        terms = tuple(solve(*each, gamma, **search).value for each in sides)
     return debiased(*terms).to(first.dtype)
+
+
+def _is_per_pair(option: Any) -> bool:
+    return isinstance(option, list | tuple) or getattr(option, "ndim", 0) > 0
+
+
+def _alike(first: Space, second: Space) -> bool:
+    return first.has_points == second.has_points and first.values.shape == second.values.shape
 
 
 def gromov_alignment(

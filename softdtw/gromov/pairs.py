@@ -1,6 +1,7 @@
 """From two batches of spaces to the solution of every pair, with its derivatives."""
 
 import math
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypedDict
 
@@ -11,8 +12,9 @@ from softdtw import operators
 from softdtw.bands import Band, Itakura, as_band
 from softdtw.checks import broadcast_batches, require_memory
 from softdtw.envelope import is_followed, with_slopes
-from softdtw.gromov.forms import SQUARED, Dense, Form, LowRank, lifted, path_table
-from softdtw.gromov.solver import hard_search, soft_search, take
+from softdtw.gromov.dense import Dense, path_table
+from softdtw.gromov.low_rank import SQUARED, Basis, LowRank
+from softdtw.gromov.solver import Form, hard_search, soft_search, take
 from softdtw.gromov.spaces import Space
 from softdtw.gromov.starts import landmarks
 from softdtw.inputs import Batch
@@ -89,25 +91,26 @@ def solve(
 
     marks = landmarks(x, starts, 0), landmarks(y, starts, 1)
     found = []
-    for pairs in torch.arange(count, device=device).split(piece):
-
-        def gathered(each: Any, own: int = 0, pairs: Tensor = pairs) -> Any:
-            """The part of a tensor that these pairs use, without copying the rest."""
-            if not isinstance(each, Tensor):
-                return each
-            shape = each.shape[: each.ndim - own]
-            index = torch.arange(shape.numel(), device=device).view(shape).expand(batch).take(pairs)
-            return each.reshape(shape.numel(), *each.shape[len(shape) :]).index_select(0, index)
-
-        first, second = (
-            Space(gathered(each.values, 2), gathered(each.size), gathered(each.lengths), *each[3:])
-            for each in (x, y)
-        )
-        search = _Search([gathered(each, 3) for each in marks], gathered(band), max_iter, tol)
-        with torch.autocast(device.type, enabled=False):
-            found.append(_solve_flat(first, second, gathered(gamma), search, aligned))
+    with torch.autocast(device.type, enabled=False):
+        for pairs in torch.arange(count, device=device).split(piece):
+            part = partial(_part, batch, pairs)
+            first, second = (
+                Space(part(each.values, 2), part(each.size), part(each.lengths), *each[3:])
+                for each in (x, y)
+            )
+            search = _Search([part(each, 3) for each in marks], part(band), max_iter, tol)
+            found.append(_solve_flat(first, second, part(gamma), search, aligned))
     parts = map(torch.cat, zip(*found, strict=True))
     return Solution(*(each.view((*batch, *each.shape[1:])) for each in parts))
+
+
+def _part(batch: tuple[int, ...], pairs: Tensor, each: Any, own_dimensions: int = 0) -> Any:
+    """What some flat places of the batch hold of a tensor, which is never broadcast whole."""
+    if not isinstance(each, Tensor):
+        return each
+    shape = each.shape[: each.ndim - own_dimensions]
+    index = torch.arange(shape.numel(), device=pairs.device).view(shape).expand(batch).take(pairs)
+    return each.reshape(shape.numel(), *each.shape[len(shape) :]).index_select(0, index)
 
 
 class _Search(NamedTuple):
@@ -120,53 +123,61 @@ class _Search(NamedTuple):
 def _solve_flat(
     x: Space, y: Space, gamma: float | Tensor, search: _Search, aligned: bool
 ) -> Solution:
-    # Each pair is solved in units of its own: its larger side is 1 if hard, and γ is 2 if soft.
-    largest = x.size.maximum(y.size).detach()
-    broken, unit = largest.isnan(), largest.where(largest > 0, 1)
-    sides = []
-    for each in (x, y):
-        share = (each.size / unit).where(each.size > 0, 1).view(-1, 1, 1)
-        sides.append(each.values * (share.sqrt() if each.has_points else share))
-    soft, weight = isinstance(gamma, Tensor) or gamma > 0, unit.square()
-    variables = lifted(*sides) if x.has_points else sides
-    if soft:
-        half = (gamma / weight).clamp(_COLDEST, _HOTTEST).view(-1, 1, 1) / 2
-        variables = [each * half ** (-0.25 if x.has_points else -0.5) for each in variables]
-        weight = weight * half.view(-1)
-
-    dtype = torch.promote_types(x.dtype, y.dtype)
-    marks = [each.to(dtype) for each in search.marks]
-    ends = Batch(marks[0][:, 0], x.lengths), Batch(marks[1][:, 0], y.lengths)
+    soft, dtype = isinstance(gamma, Tensor) or gamma > 0, torch.promote_types(x.dtype, y.dtype)
+    variables, scale, weight = _in_own_units(x, y, gamma if soft else None)
+    if x.has_points:
+        basis = Basis.between(*variables)
+        variables = basis.lifted(*variables, scale)
+    else:  # it takes float64 to tell a path with no distortion from one with little
+        variables = tuple((each * scale).to(dtype if soft else torch.float64) for each in variables)
+    rows, columns = (each.to(dtype) for each in search.marks)
+    pairs, starts = rows.shape[:2]
+    ends = Batch(rows[:, 0], x.lengths), Batch(columns[:, 0], y.lengths)
     grid = Problem.of_series(*ends, gamma=float(soft), band=search.band).grid
     if grid.band is not None:
-        grid = grid._replace(band=grid.band.expand(len(unit), -1, -1))
-    # Only exact arithmetic tells a path of no distortion from one of little.
-    first, second = (each.detach().to(dtype if soft else torch.float64) for each in variables)
-    form: Form = Dense(first, second, grid, dtype)
-    if x.has_points:
-        form = LowRank(first, second, grid, dtype, x.values.shape[-1])
+        grid = grid._replace(band=grid.band.expand(pairs, -1, -1))
+    fixed = variables[0].detach(), variables[1].detach(), grid, dtype
+    form: Form = LowRank(*fixed, basis) if x.has_points else Dense(*fixed)
 
-    starts = marks[0].shape[1]
-    trials = take(form, torch.arange(len(unit) * starts, device=unit.device) // starts)
-    rows, columns = (each.flatten(0, 1) for each in marks)
-    spans = operators.series_path(rows, columns, SQUARED, *trials.grid._replace(gamma=0.0))
-    followed, alignment = is_followed(*variables), first.new_empty(len(unit), 0, 0)
+    owners = torch.arange(pairs * starts, device=rows.device) // starts
+    trials = take(form, owners) if starts > 1 else form
+    spans = operators.series_path(
+        rows.flatten(0, 1), columns.flatten(0, 1), SQUARED, *trials.grid._replace(gamma=0.0)
+    )
+    followed, alignment = is_followed(*variables), rows.new_empty(pairs, 0, 0)
     if soft:
-        value, converged, iterations, field, *_ = soft_search(
-            form, trials, spans, search.max_iter, search.tol
-        )
-        alignment = form.soft_alignment(field) if aligned else alignment
-        slopes = form.soft_slopes(field) if followed else ()
+        found = soft_search(form, trials, spans, search.max_iter, search.tol)
+        value, converged, iterations, field, plan, *_ = found
+        alignment = form.alignment(field, plan) if aligned else alignment
+        slopes = form.soft_slopes(field, plan) if followed else ()
     else:
         value, converged, iterations, spans, *_ = hard_search(form, trials, spans, search.max_iter)
         value = value.clamp_min(0)
-        alignment = path_table(spans, second.shape[1]) if aligned else alignment
+        alignment = path_table(spans, columns.shape[2]).to(dtype) if aligned else alignment
         slopes = form.path_slopes(spans) if followed else ()
     if followed:
         value = with_slopes(value, variables, slopes)
-    return Solution(
-        value * weight.masked_fill(broken, math.nan),
-        alignment.to(dtype).masked_fill_(broken.view(-1, 1, 1), math.nan),
-        converged & ~broken,
-        iterations,
-    )
+    broken = weight.isnan()
+    alignment = alignment.masked_fill(broken.view(-1, 1, 1), math.nan)
+    return Solution(value * weight, alignment, converged & ~broken, iterations)
+
+
+def _in_own_units(
+    x: Space, y: Space, gamma: float | Tensor | None
+) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
+    """Both sides' values, the larger of size 1; the scale that makes γ 2; and the unit of F.
+
+    That unit is NaN for a pair in which a series was not finite. All the rest is finite.
+    """
+    largest = x.size.maximum(y.size).detach()
+    unit = largest.where(largest > 0, 1)
+    half = torch.ones_like(unit)
+    if gamma is not None:
+        half = (gamma / unit.square()).clamp(_COLDEST, _HOTTEST) / 2
+
+    def scaled(side: Space) -> Tensor:
+        share = (side.size / unit).where((side.size > 0) & (largest > 0), 1).view(-1, 1, 1)
+        return side.values * (share.sqrt() if side.has_points else share)
+
+    weight = (unit.square() * half).masked_fill(largest.isnan(), math.nan)
+    return (scaled(x), scaled(y)), half.rsqrt().view(-1, 1, 1), weight

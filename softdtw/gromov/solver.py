@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from softdtw.gromov.forms import Form, dot
+from softdtw.gromov.dense import Dense, dot, norm
+from softdtw.gromov.low_rank import LowRank
+
+Form = Dense | LowRank
 
 # Every start takes this many steps, and then only the best goes on.
 _HARD_HEAT, _SOFT_HEAT = 4, 3
@@ -97,12 +100,12 @@ def _hard_step(form: Form, old: Hard) -> Hard:
 
 def _at_field(form: Form, field: Tensor, tol: float) -> Soft:
     """The state at θ, which counts as one iteration."""
-    plan, entropy = form.soft_plan(field)
+    plan, entropy, error = form.soft_plan(field)
     target = form.field(plan)
     value, residual = dot(target, plan).sub(entropy, alpha=2), target - field
-    gap, size = (torch.linalg.vector_norm(each, dim=(1, 2)) for each in (residual, target))
-    ones = torch.ones_like(size)
-    return Soft(value, gap <= tol * size, ones.long(), field, plan, residual, ones)
+    converged = norm(residual) <= norm(target).mul_(tol).add_(error)
+    ones = torch.ones_like(value, dtype=field.dtype)
+    return Soft(value, converged, ones.long(), field, plan, residual, ones)
 
 
 def _soft_step(form: Form, old: Soft, tol: float) -> Soft:

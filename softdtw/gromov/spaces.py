@@ -14,7 +14,7 @@ from softdtw.kernels import Metric
 Distance = Cost | tuple[Cost, Cost]
 # Lengths have no say in this choice, so that padding cannot change a result.
 _MOST_FEATURES_AS_POINTS = 24
-_CELLS_AT_A_TIME = {"cpu": 2**18, "cuda": 2**25}
+_CELLS_AT_A_TIME = {"cpu": 2**16, "cuda": 2**25}
 
 
 class Space(NamedTuple):
@@ -56,6 +56,16 @@ class Space(NamedTuple):
         if self.has_points:
             return self.values.diff(dim=-2).square().sum(-1)
         return self.values.diagonal(1, -2, -1)
+
+
+def stacked(*spaces: Space) -> Space:
+    """Spaces of one shape and kind, along a new first dimension."""
+    ragged = any(each.lengths is not None for each in spaces)
+    return spaces[0]._replace(
+        values=torch.stack([each.values for each in spaces]),
+        size=torch.stack([each.size for each in spaces]),
+        lengths=torch.stack([each.as_batch().counts() for each in spaces]) if ragged else None,
+    )
 
 
 def per_side(distance: Distance) -> tuple[Cost, Cost]:
@@ -146,8 +156,8 @@ def _largest_square(points: Tensor) -> Tensor:
     flat = points.detach().reshape(-1, *points.shape[-2:])
     squares = flat.square().sum(-1, keepdim=True)
     left = torch.cat([-2 * flat, torch.ones_like(squares)], -1)
-    right = torch.cat([flat, squares], -1).mT
-    rows = max(1, _CELLS_AT_A_TIME.get(points.device.type, 2**18) // n)
+    right = torch.cat([flat.mT, squares.mT], -2)
+    rows = max(32, _CELLS_AT_A_TIME[points.device.type] // n)
     count = max(1, rows // n)
     reach = torch.cat(
         [
