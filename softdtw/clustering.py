@@ -231,13 +231,17 @@ def _seeded(task: _Series, k: int, random: np.random.Generator) -> Tensor:
 
 def _assigned(task: _Series, centers: Tensor) -> tuple[Clusters, float]:
     """Each series with its nearest centre, and the size that the inertia's gains are judged by."""
-    nearest, labels = task.distances(centers).min(0)
-    sizes = labels.bincount(minlength=len(centers))
-    for empty in (sizes == 0).nonzero()[:, 0].tolist():
-        moved = nearest.masked_fill(sizes[labels] < 2, -math.inf).argmax(0, keepdim=True)
+    distances = task.distances(centers)
+    nearest, labels = distances.min(0)
+    pinned = torch.zeros_like(labels, dtype=torch.bool)
+    while not (sizes := labels.bincount(minlength=len(centers))).all():
+        empty = int(sizes.argmin())
+        moved = nearest.masked_fill(pinned | (sizes[labels] < 2), -math.inf).argmax(0, keepdim=True)
         centers = centers.slice_scatter(task.member_centers(moved), 0, empty, empty + 1)
-        sizes[labels[moved]] -= 1
-        labels[moved], nearest[moved] = empty, task.distances(centers[empty, None])[0, moved]
+        distances[empty] = task.distances(centers[empty, None])[0]
+        labels[moved], pinned[moved] = empty, True  # even if a copy of it is another's centre
+        labels = labels.where(pinned, distances.argmin(0))
+        nearest = distances.gather(0, labels[None])[0]
     excess = nearest - nearest.min().clamp_max(0)
     return Clusters(centers, labels, nearest.sum()), excess.sum().item()
 

@@ -13,6 +13,7 @@ from softdtw.problem import Problem
 
 # Overshooting the mean steps over the shallow minima that plain DBA creeps into.
 _OVERSHOOT, _MOMENTUM = 1.5, 0.5
+_CLEAR_LEAD = 0.9  # a smooth start goes on improving for longer than a member does
 
 
 def dba(
@@ -23,7 +24,7 @@ def dba(
     tol: float,
     on_pass: Callable[[], Any],
 ) -> Tensor:
-    """`[k, length, features]`, each from whichever of `starts` does best in the first pass."""
+    """`[k, length, features]`, from the first of `starts` unless one pass shows a better one."""
     like = starts[0]
     k, length, features = like.shape
     origin, penalty = like[0, 0].double(), options.get("warp_penalty", 0)
@@ -50,8 +51,9 @@ def dba(
         means, cost = averaged(trial)
         for rival in () if count else rivals:
             own_means, own_cost = averaged(rival)
-            trial = np.where(own_cost < cost, rival, trial)
-            means, cost = np.where(own_cost < cost, own_means, means), np.minimum(own_cost, cost)
+            wins = own_cost < _CLEAR_LEAD * cost
+            trial, means = np.where(wins, rival, trial), np.where(wins, own_means, means)
+            cost = np.where(wins, own_cost, cost)
         leap = _OVERSHOOT * (means - trial) + (_MOMENTUM * (means - best) if count else 0)
         better, small = cost < lowest, bool((lowest - cost <= tol * np.abs(cost)).all())
         best, lowest = np.where(better, means, best), np.minimum(cost, lowest)

@@ -1,5 +1,6 @@
 """The `softdtw` command. Torch is imported only after the arguments and files are checked."""
 
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,8 @@ from softdtw.cli.arguments import parse
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may be in any script
     try:
         _run(parse(arguments))
         sys.stdout.flush()

@@ -94,4 +94,5 @@ def _size(found: Dataset) -> str:
     least, most = min(map(len, found.series)), max(map(len, found.series))
     steps = counted(most, "step") if least == most else f"{least} to {most} steps"
     features = counted(found.series[0].shape[1], "feature")
-    return f"{len(found.series)} series of {steps} and {features}"
+    labels = f", with {counted(len(set(found.labels)), 'label')}" if found.labels else ""
+    return f"{len(found.series)} series of {steps} and {features}{labels}"

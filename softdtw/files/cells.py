@@ -14,6 +14,8 @@ from softdtw.files.words import is_date, role_of
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 _SAMPLE = 50
+# Values gone wrong, such as 5%, inf or #DIV/0!, must be refused and not taken for a header.
+_SPOILED = re.compile(r"^(\W*\d[\W\d]*|[-+]?inf(inity)?|#[a-z/0]+[!?])$", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -104,7 +106,14 @@ def _is_data(row: Row) -> bool:
     filled = [cell for cell in row.cells if cell]
     if is_missing(filled[0]) or is_date(filled[0]):
         return True
-    return not filled[0].startswith("#") and any(is_number(c) or is_missing(c) for c in filled)
+    if filled[0].startswith("#") and not _SPOILED.search(filled[0]):
+        return False
+    if len(row.cells) == 1 and re.search(r"^\D{0,6}(?<!\w)\d+[.,]\d+\D{0,4}$", filled[0]):
+        return True
+    return any(
+        is_number(cell) or is_missing(cell) or (_SPOILED.search(cell) and not is_date(cell))
+        for cell in filled
+    )
 
 
 def _header_and_body(rows: list[Row], header: str | int | None) -> tuple[Row | None, list[Row]]:
@@ -132,7 +141,7 @@ def _is_numbered_header(body: list[Row], under_names: bool) -> bool:
     """Whether the first row with numbers is a header, such as `label,1,2,3` or pandas' `,0,1,2`."""
     cells = body[0].cells[: body[0].extent()]
     numbers = [cell for cell in cells if is_number(cell)]
-    first = int(numbers[0]) if numbers and numbers[0].isdecimal() else 0
+    first = int(numbers[0]) if numbers and re.fullmatch(r"\d{1,9}", numbers[0]) else 0
     counts = numbers == [str(first + k) for k in range(len(numbers))]
     if under_names and not counts:
         return False
@@ -141,7 +150,9 @@ def _is_numbered_header(body: list[Row], under_names: bool) -> bool:
     if counts and numbers and first == 0 and not cells[0]:
         return True
     fractions = any(is_number(c) and re.search("[.,]", c) for row in body[1:4] for c in row.cells)
-    if counts and not under_names and len(numbers) > (1 if first == 0 else 2) and fractions:
+    # Among whole numbers, a short run is no sign of anything.
+    telling = (2 if first == 0 else 3) if fractions else (3 if first == 0 else 8)
+    if counts and not under_names and len(numbers) >= telling:
         raise FileError(
             f"row {body[0].number} counts up from {first}, so it may be a header or values; "
             f"pass --header {body[0].number} or --header none"

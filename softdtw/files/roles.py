@@ -8,7 +8,7 @@ import numpy as np
 from softdtw.files.cells import Table
 from softdtw.files.dataset import FileError, quoted
 from softdtw.files.numerals import is_missing, is_number
-from softdtw.files.words import is_date, names_a_step, role_of
+from softdtw.files.words import is_date, names_a_step, numbered_step, role_of
 
 Column = str | int
 _INDEX_NAMES = ("", "index", "unnamed: 0")
@@ -44,13 +44,19 @@ def assign_roles(table: Table, named: Named) -> Roles:
         if index is not None and given.setdefault(index, role) != role:
             raise FileError(f"{table.column(index)} is named by --{given[index]} and by --{role}")
     filled = [k for k in range(table.cells.shape[1]) if any(table.cells[:, k])]
-    for index in range(filled[0], table.cells.shape[1]):
-        if table.names and not table.names[index] and index not in filled:
+    for index in range(table.cells.shape[1]):
+        unnamed = not table.names[index] if table.names else index < filled[0]
+        if unnamed and index not in filled:
             continue
         found = _plain_role(table, index, index in (filled[0], filled[-1]), index == filled[0])
         open_to_it = found in ("label", "time", "id") and getattr(named, found) is None
         role = given.get(index, found if open_to_it or found == "ignore" else "values")
         getattr(roles, role).append(index)
+    if len(roles.label) > 1:
+        raise FileError(
+            f"{' and '.join(map(table.column, roles.label[:2]))} could both be the labels; pass "
+            "--label for one, and --id or --ignore for the other"
+        )
     if not roles.values:
         raise FileError(
             "no column is left for values; pass --label none, --time none or --id none if one "
@@ -85,6 +91,14 @@ def _plain_role(table: Table, index: int, at_edge: bool, first: bool) -> str:
         return "id"
     has_label = any(role_of(each) == "label" for each in table.names or [])
     return "values" if not at_edge else "id" if has_label else "label"
+
+
+def in_step_order(table: Table, columns: list[int]) -> list[int]:
+    """The columns by the numbers in names such as `t1`, which other tools sort as t1, t10, t2."""
+    parts = [numbered_step(table.names[index] if table.names else "") for index in columns]
+    if len({part and part[0] for part in parts}) > 1 or None in parts:
+        return columns
+    return [index for _, index in sorted(zip(parts, columns, strict=True))]
 
 
 def default_layout(table: Table, roles: Roles, single: bool) -> str:

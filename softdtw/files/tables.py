@@ -10,9 +10,16 @@ import numpy as np
 from softdtw.files.cells import Table
 from softdtw.files.dataset import Dataset, FileError, quoted, unpadded
 from softdtw.files.numerals import as_numbers, decimal_mark, is_missing, is_number
-from softdtw.files.roles import Named, Roles, assign_roles, default_layout, doubtful_column
+from softdtw.files.roles import (
+    Named,
+    Roles,
+    assign_roles,
+    default_layout,
+    doubtful_column,
+    in_step_order,
+)
 
-LAYOUT_NOTES = {
+_LAYOUT_NOTES = {
     "rows": "one series per row",
     "columns": "one series per column",
     "steps": "one time step per row",
@@ -31,7 +38,10 @@ def read_table(
     _refuse_totals(table)
     roles = assign_roles(table, named)
     layout = layout or default_layout(table, roles, single)
-    values, mark = _numbers(table, roles.values)
+    listed = roles.values
+    ordered = in_step_order(table, listed) if layout == "rows" else listed
+    roles = roles._replace(values=ordered)
+    values, mark = _numbers(table, ordered)
 
     cells, by_rows = table.cells[:, roles.values], layout == "rows"
     settled = named.label is not None or named.time is not None or (roles.time and not by_rows)
@@ -48,7 +58,7 @@ def read_table(
     found = {"rows": _by_rows, "columns": _by_columns, "steps": _by_steps}[layout](
         table, roles, values
     )
-    notes = [LAYOUT_NOTES[layout]]
+    notes = [_LAYOUT_NOTES[layout], *["steps sorted by their names"] * (ordered != listed)]
     for role, note in _ROLE_NOTES.items():
         if columns := getattr(roles, role):
             notes.append(f"{note} {' and '.join(map(table.column, columns))}")
@@ -68,6 +78,14 @@ def _numbers(table: Table, columns: list[int]) -> tuple[np.ndarray, str]:
     def place(index: int) -> str:
         return table.place(index // len(columns), columns[index % len(columns)])
 
+    for index in columns:
+        first, column = table.cells[0, index], table.cells[1:, index]
+        if is_number(first) or is_missing(first) or not len(column) or any(map(is_number, column)):
+            continue
+        raise FileError(
+            f"{table.place(0, index)}: {quoted(first)} is not a number, nor is any cell below it; "
+            f"pass --label, --time, --id or --ignore {index + 1}"
+        )
     cells = table.cells[:, columns].ravel().tolist()
     mark = table.decimal or decimal_mark(cells, table.separator != ";", place)
     return as_numbers(cells, place, mark).reshape(-1, len(columns)), mark
@@ -75,7 +93,7 @@ def _numbers(table: Table, columns: list[int]) -> tuple[np.ndarray, str]:
 
 def _texts(table: Table, columns: list[int]) -> list[str] | None:
     """For each row, what these columns say."""
-    if not columns:
+    if not table.cells[:, columns].astype(bool).any():
         return None
     for row, column in np.argwhere(table.cells[:, columns] == "")[:1]:
         raise FileError(f"{table.place(row, columns[column])}: the label or name is missing")

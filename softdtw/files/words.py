@@ -13,7 +13,9 @@ _DATE = re.compile(
     rf"|(\d\d?\.?[- ])?{_MONTH}[- ]\d\d?(,? ?\d{{2,4}})?)([T ,:.][\d\s:.,+\-apmzutc]*)?",
     re.IGNORECASE,
 )
-_STEP_NAME = re.compile(r"(t|time|step|hour|day|week|month|[hvx]|att)?[ _=]?\d.*", re.IGNORECASE)
+_STEP_NAME = re.compile(
+    r"(t|time|step|hour|day|week|month|[hvx]|att|)[ _=]?(\d{1,9})(.*)", re.IGNORECASE
+)
 
 
 def role_of(name: str) -> str | None:
@@ -25,6 +27,12 @@ def role_of(name: str) -> str | None:
 def is_date(cell: str) -> bool:
     """Whether `cell` looks like a date or a time of day. Day and month are never told apart."""
     return _DATE.fullmatch(cell) is not None
+
+
+def numbered_step(name: str) -> tuple[str, int] | None:
+    """The two parts of a name such as `t12`."""
+    match = _STEP_NAME.fullmatch(name)
+    return (match[1].lower(), int(match[2])) if match and not match[3] else None
 
 
 def names_a_step(name: str) -> bool:
