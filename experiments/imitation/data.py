@@ -1,5 +1,6 @@
 """One demonstration, and the view of it that the agent is given."""
 
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from torch import Tensor
 import softdtw
 from experiments.base import Data
 from experiments.curves import resample
+from experiments.gan.data import character_trajectories
 from experiments.imitation.video import film, foreground, read_video, track
 from softdtw import files
 
@@ -20,8 +22,9 @@ class Demonstration(Data):
     """A spiral driven at an uneven pace, or a user's trajectory or video.
 
     Args:
-        path: a `[time, features]` trajectory in any file that `softdtw.files` reads; for the
-            video view, also a `.npy` of `[time, height, width]` or `[time, height, width, 3]`.
+        path: a `[time, features]` trajectory in any file that `softdtw.files` reads, or
+            character trajectories (`.mat`); for the video view, also a `.npy` of
+            `[time, height, width]` or `[time, height, width, 3]`.
         index: which series, from 0, if the file has several.
         view: what the agent is shown of a path in the plane: the path itself, the path turned
             and shifted in five dimensions, or a video of a car that drives it.
@@ -53,7 +56,7 @@ class Demonstration(Data):
             self.shown = thinned(video, frames)
             self.truth = track(self.shown)
         elif path:
-            self.truth = read_trajectory(path, index)
+            self.truth = read_trajectory(Path(path), index)
             self.shown = seen_as(view, thinned(self.truth, frames))
         else:
             self.truth = spiral()
@@ -76,7 +79,7 @@ def seen_as(view: str, path: Tensor) -> Tensor:
         if view != "embedded":
             raise ValueError(
                 f"the trajectory has {path.shape[1]} features, but the {view} view needs 2: "
-                "use configs/imitation_gromov.yaml"
+                "use configs/imitation-gromov.yaml"
             )
         return path
     if view == "embedded":
@@ -91,7 +94,8 @@ def thinned(steps: Tensor, most: int) -> Tensor:
 
 def from_origin(path: Tensor) -> Tensor:
     """The path moved to where the agent starts, and scaled to a length that it can cover."""
-    return ((path - path[0]) * PATH_LENGTH / path.diff(dim=0).norm(dim=1).sum()).float()
+    length = thinned(path, 100).diff(dim=0).norm(dim=1).sum()  # coarsely, to leave out jitter
+    return ((path - path[0]) * PATH_LENGTH / length).float()
 
 
 def spiral() -> Tensor:
@@ -110,16 +114,18 @@ def at_uneven_pace(path: Tensor, frames: int, unevenness: float) -> Tensor:
     return path[(share * (len(path) - 1)).round().long()]
 
 
-def read_trajectory(path: str, index: int | None) -> Tensor:
-    contents = files.read(path, single=True)
-    count = len(contents.series)
-    if not (count == 1 if index is None else 0 <= index < count):
+def read_trajectory(path: Path, index: int | None) -> Tensor:
+    if path.suffix == ".mat":
+        series, _ = character_trajectories(path)
+    else:
+        series, summary, *_ = files.read(path, single=True)
+        print(f"{path}: {summary}", file=sys.stderr)
+    if not (len(series) == 1 if index is None else 0 <= index < len(series)):
         raise ValueError(
-            f"{path} holds {count} series: choose one with --data.index, from 0 to {count - 1}; "
-            "for a video, use configs/imitation_video.yaml"
+            f"{path} holds {len(series)} series: choose one with --data.index, from 0 to "
+            f"{len(series) - 1}; for a video, use configs/imitation-video.yaml"
         )
-    print(f"{path}: {contents.summary}")
-    trajectory = torch.from_numpy(contents.series[index or 0])
+    trajectory = torch.from_numpy(series[index or 0])
     if (trajectory == trajectory[0]).all():
         raise ValueError(f"{path}: the trajectory never moves")
     return from_origin(trajectory)

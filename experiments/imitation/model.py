@@ -54,7 +54,7 @@ class Imitator(Experiment):
             first.weight[:, :-CLOCK_FEATURES] *= 3  # the state matters more than the clock
             last.weight *= 0.1  # at first the vehicle goes nearly straight ahead
             last.bias.copy_(torch.tensor([0.5, 0.0]))
-        self.policy = nn.Sequential(first, nn.Tanh(), last, nn.Tanh())
+        self.policy = nn.Sequential(first, nn.Tanh(), last)
 
     def build(self, data: Demonstration) -> None:
         if data.view != "plane" and self.loss != "gromov_dtw":

@@ -1,6 +1,7 @@
 """Differentiable dynamics in the plane.
 
-A state is a vector that begins with the position, and an action is two numbers from -1 to 1.
+A state is a vector that begins with the position, and an action is any two numbers, which each
+vehicle squashes to its own limits.
 """
 
 from collections.abc import Callable
@@ -14,9 +15,10 @@ RESPONSE = 24.0  # force and drag close the gap to the commanded speed at this r
 TIGHTEST_TURN = 1 / 6  # the car's least radius
 
 
-def point_mass(state: Tensor, force: Tensor, dt: float) -> Tensor:
-    """The state is the position and the velocity, as a share of the top speed along each axis."""
+def point_mass(state: Tensor, action: Tensor, dt: float) -> Tensor:
+    """The state is the position and the velocity, as a share of the top speed."""
     position, velocity = state.split(2)
+    force = action * (1 + action @ action).rsqrt()
     velocity = velocity.lerp(force, min(RESPONSE * dt, 1))
     return torch.cat([position.add(velocity, alpha=TOP_SPEED * dt), velocity])
 
@@ -25,9 +27,9 @@ def car(state: Tensor, action: Tensor, dt: float) -> Tensor:
     """The state is the position, the heading's unit vector and the speed. There is no reverse."""
     x, y, cos, sin, speed = state.unbind()
     throttle, steering = action.unbind()
-    speed = speed.lerp((1 + throttle) / 2, min(RESPONSE * dt, 1))
+    speed = speed.lerp((2 * throttle).sigmoid(), min(RESPONSE * dt, 1))
     travel = speed * (TOP_SPEED * dt)
-    heading = sin.atan2(cos).addcmul(travel, steering, value=1 / TIGHTEST_TURN)
+    heading = sin.atan2(cos).addcmul(travel, steering.tanh(), value=1 / TIGHTEST_TURN)
     cos, sin = heading.cos(), heading.sin()
     return torch.stack([x.addcmul(travel, cos), y.addcmul(travel, sin), cos, sin, speed])
 

@@ -1,6 +1,7 @@
 """Labelled series: a pair of files, or noise with a warped motif planted in each series."""
 
 import math
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,7 +82,7 @@ def read_folder(folder: Path) -> list[tuple[list[Tensor], list[str]]]:
         contents = files.read(found[0])
         if contents.labels is None:
             raise ValueError(f"{found[0]} has no labels: {contents.summary}")
-        print(f"{found[0]}: {contents.summary}")
+        print(f"{found[0]}: {contents.summary}", file=sys.stderr)
         splits.append(([*map(torch.from_numpy, contents.series)], contents.labels))
     return splits
 
