@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +12,8 @@ from softdtw.bands import Band
 from softdtw.costs import Cost, cost_table
 from softdtw.gromov.pairs import solve
 from softdtw.gromov.spaces import Space, as_side, per_side, space_of
-from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, as_set, is_ragged
+from softdtw.inputs import Batch, Lengths, Series, as_batch, as_set, is_ragged
+from softdtw.members import as_shares, check_count, check_stopping, shared_options
 from softdtw.progress import progress_bar
 
 _CANDIDATES, _JUDGES = 24, 64
@@ -54,7 +54,7 @@ def gromov_barycenter(
     Args:
         series: `[count, time]`, `[count, time, features]`, a `PackedSequence`, or a list whose
             members may differ in length and in features.
-        length: of the result. The default is that of the start.
+        length: of the result. The default is the members' mean length.
         dim: the features of the result.
         weights: `[count]`, at least 0; equal by default.
         lengths: `[count]`, the steps of each padded series.
@@ -69,32 +69,38 @@ def gromov_barycenter(
     >>> softdtw.gromov_barycenter(drawings, length=25).series.shape
     torch.Size([25, 2])
     """
-    for name, number in (
-        ("length", 1 if length is None else length),
-        ("dim", dim),
-        ("max_iter", max_iter),
-    ):
-        if not isinstance(number, Integral) or number < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {number!r}")
+    check_count(1 if length is None else length, "length")
+    check_count(dim, "dim")
+    check_stopping(max_iter, tol)
+    options = shared_options({"gamma": gamma, "band": band})
     if per_side(distance)[0] is not distance:
         raise ValueError(f"a set has one distance, got {distance!r:.80}")
     with torch.no_grad(), progress_bar(progress, max_iter, "barycenter", "round") as bar:
-        members = _members(series, lengths, distance, rescale)
-        shares = _shares(weights, members)
+        members = member_spaces(series, lengths, distance, rescale)
+        shares = as_shares(weights, members.size)
         if init is None:
             start = members.select(_medoid(members, shares, band))
         else:
             given = as_batch(init, None, "init")
             if given.values.ndim != 2 or not given.values.isfinite().all():
                 raise ValueError(f"init must be one finite series, got shape {given.values.shape}")
-            given = Batch(given.values.to(shares.device), None)
+            given = Batch(given.values.to(members.device), None)
             start = space_of(given, distance, rescale, "init")
         labels = torch.zeros_like(shares, dtype=torch.int64)
-        options = {"gamma": gamma, "band": band, "max_iter": max_iter, "tol": tol}
-        centres = resampled(start.select(None), length or int(start.as_batch().counts()))
-        distances = gromov_centres(members, labels, centres, shares, on_round=bar.update, **options)
+        length = length or round(float(members.as_batch().counts().double() @ shares))
+        centres = resampled(start.select(None), length)
+        distances = gromov_centres(
+            members,
+            labels,
+            centres,
+            shares,
+            max_iter=max_iter,
+            tol=tol,
+            on_round=bar.update,
+            **options,
+        )
         points = embedded(distances, dim, squared=members.has_points or None)
-    return GromovBarycenter(points[0].to(members.dtype), distances[0].to(members.dtype))
+    return GromovBarycenter(members.result(points[0]), members.result(distances[0]))
 
 
 def gromov_centres(
@@ -116,7 +122,9 @@ def gromov_centres(
     weights = torch.ones_like(members.size) if weights is None else weights
     best, least = centres.clone(), centres.new_full(centres.shape[:1], math.inf)
     going = torch.zeros_like(least).index_add_(0, labels, weights) > 0
-    for count in range(max_iter + 1):
+    for count in range(max_iter + 1):  # the last one only judges the update before it
+        if not going.any():
+            break
         chosen = (going[labels] & (weights > 0)).nonzero()[:, 0]
         objective, update = _round(
             members.select(chosen), labels[chosen], weights[chosen], centres, gamma, band
@@ -128,8 +136,6 @@ def gromov_centres(
         centres = update
         if count:
             on_round()
-        if not going.any():
-            break
     return best
 
 
@@ -190,7 +196,8 @@ def embedded(distances: Tensor, dim: int, squared: bool | None = True) -> Tensor
     return pad(points * (1 - 2 * (points[:, :1] > 0)), (0, dim - points.shape[-1]))
 
 
-def _members(series: Series, lengths: Lengths, distance: Cost, rescale: bool) -> Space:
+def member_spaces(series: Series, lengths: Lengths, distance: Cost, rescale: bool) -> Space:
+    """A finite set that is not empty, whose members may differ in their features."""
     if isinstance(series, list | tuple) and is_ragged(series) and distance != "precomputed":
         each_own = [as_batch(each, None, f"series[{k}]") for k, each in enumerate(series)]
         features = {each.values.shape[-1] for each in each_own}
@@ -211,18 +218,7 @@ def _members(series: Series, lengths: Lengths, distance: Cost, rescale: bool) ->
     return members
 
 
-def _shares(weights: Any, members: Space) -> Tensor:
-    shares = torch.ones_like(members.size)
-    if weights is not None:
-        shares = as_floats(weights, "weights").to(shares)
-    if shares.shape != members.size.shape or not (
-        0 < shares.sum() < math.inf and shares.min() >= 0
-    ):
-        raise ValueError(
-            f"weights must be {len(members.size)} finite numbers, at least 0 and not all 0, "
-            f"got {weights!r:.80}"
-        )
-    return shares / shares.sum()
+_members = member_spaces
 
 
 def _medoid(members: Space, shares: Tensor, band: Band) -> int:

@@ -65,7 +65,7 @@ class Dense(NamedTuple):
 
     def soft_plan(self, field: Tensor) -> tuple[Tensor, Tensor, Tensor | float]:
         """The mean and the entropy of the paths weighed by `exp(-field)`, and the mean's error."""
-        value, plan, _ = operators.cost_gradient(field, *self.grid)
+        value, plan, _ = operators.cost_gradient.dispatch(field, *self.grid)
         return plan, dot(plan, field) - value, 0.0
 
     def alignment(self, field: Tensor, plan: Tensor) -> Tensor:

@@ -81,7 +81,7 @@ def gromov_dtw(
     """
     first, second, _ = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
     found = solve(first, second, gamma, band=band, starts=starts, max_iter=max_iter, tol=tol)
-    return found.value.to(first.dtype)
+    return first.result(found.value)
 
 
 def gromov_dtw_divergence(
@@ -102,7 +102,7 @@ def gromov_dtw_divergence(
     else:
         sides = (first, second), (first, first), (second, second)
         terms = tuple(solve(*each, gamma, **search).value for each in sides)
-    return debiased(*terms).to(first.dtype)
+    return first.result(debiased(*terms))
 
 
 def _is_per_pair(option: Any) -> bool:
@@ -129,4 +129,4 @@ def gromov_alignment(
     """
     first, second, search = _spaces(x, y, **options)
     found = solve(first, second, gamma, True, **search)
-    return found._replace(value=found.value.to(first.dtype))
+    return Solution(first.result(found.value), *(each.to(first.device) for each in found[1:]))

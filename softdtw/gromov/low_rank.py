@@ -108,7 +108,9 @@ class LowRank(NamedTuple):
     def alignment(self, field: Tensor, plan: Tensor) -> Tensor:
         """`[pairs, n, m]`: the soft plan of a field, as a table."""
         x, y = (each.double() for each in self._embedded(self._root(field)))
-        return operators.cost_gradient(torch.cdist(x, y).square_().to(self.dtype), *self.grid)[1]
+        return operators.cost_gradient.dispatch(
+            torch.cdist(x, y).square_().to(self.dtype), *self.grid
+        )[1]
 
     def path_slopes(self, spans: Tensor) -> tuple[Tensor, Tensor]:
         """The derivatives of F in `x` and `y`, on one path."""
@@ -142,7 +144,7 @@ class LowRank(NamedTuple):
 
     def _pulls(self, root: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Soft-DTW, then `2 Σ A w L` over each row, and its negative over each column."""
-        return operators.series_gradient(*self._embedded(root), SQUARED, *self.grid)[:3]
+        return operators.series_gradient.dispatch(*self._embedded(root), SQUARED, *self.grid)[:3]
 
     def _path_cells(self, spans: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The path's w on each antidiagonal, 0 on those it skips, and their flat indices."""

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from softdtw.costs import METRICS, Cost, as_metric, cost_table
 from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
 from softdtw.kernels import Metric
+from softdtw.problem import _near_kernels as near_kernels
 
 Distance = Cost | tuple[Cost, Cost]
 # Lengths have no say in this choice, so that padding cannot change a result.
@@ -29,6 +30,12 @@ class Space(NamedTuple):
     """Whether the distances are squared Euclidean ones between `values`."""
     dtype: torch.dtype
     """Of the series that was given."""
+    device: torch.device
+    """Likewise. The values are on the CPU if it has no kernels."""
+
+    def result(self, found: Tensor) -> Tensor:
+        """`found` in the caller's dtype and on the caller's device."""
+        return found.to(self.dtype).to(self.device)
 
     def select(self, index: Any) -> "Space":
         """Index the leading batch dimensions."""
@@ -100,10 +107,14 @@ def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batc
 
 def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> Space:
     """The geometry of each series under one distance; differentiable."""
-    dtype = series.values.dtype
+    dtype, device = series.values.dtype, series.values.device
+    if callable(distance):
+        series = Batch(cost_table(series, series, distance, "distance"), series.lengths)
+        distance = "precomputed"
+    series = near_kernels(series)
     has_points = is_squared(distance) and series.values.shape[-1] <= _MOST_FEATURES_AS_POINTS
     if has_points:
-        values = _centred_points(series, str(distance))
+        values = _centred_points(series, distance)
         largest = _largest_square(values)
     else:
         values = _matrix(series, distance, name)
@@ -113,7 +124,7 @@ def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> S
     values = values / (divisor.sqrt() if has_points else divisor)[..., None, None]
     size = (~flat).double() if rescale else largest
     values = values.where(finite[..., None, None], 0)
-    return Space(values, size.where(finite, math.nan), series.lengths, has_points, dtype)
+    return Space(values, size.where(finite, math.nan), series.lengths, has_points, dtype, device)
 
 
 def _require_square(matrix: Tensor, name: str) -> None:
@@ -124,13 +135,13 @@ def _require_square(matrix: Tensor, name: str) -> None:
         )
 
 
-def _matrix(series: Batch, distance: Cost, name: str) -> Tensor:
+def _matrix(series: Batch, distance: str, name: str) -> Tensor:
     """Symmetric, and 0 in the padding."""
     if distance == "precomputed":
         matrix = series.values
         _require_square(matrix, name)
     else:
-        filled = Batch(series.filled() if callable(distance) else series.filled().double(), None)
+        filled = Batch(series.filled().double(), None)
         matrix = cost_table(filled, filled, distance, "distance")
     if series.lengths is not None:
         mask = series.mask()
