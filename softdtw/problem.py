@@ -48,7 +48,7 @@ class Problem(NamedTuple):
         """A problem that needs no table unless the cost is a callable."""
         if callable(cost):
             return Problem.with_table(x, y, cost, **options)
-        first, second, metric = as_metric(_near_kernels(x), _near_kernels(y), cost)
+        first, second, metric = as_metric(near_kernels(x), near_kernels(y), cost)
         return _pose(first, second, metric, x.lengths, y.lengths, x.values, **options)
 
     @staticmethod
@@ -56,7 +56,7 @@ class Problem(NamedTuple):
         x: Batch, y: Batch, cost: Cost = "sqeuclidean", **options: Unpack[PathOptions]
     ) -> "Problem":
         """A problem on the two series' table of costs, which has an alignment."""
-        sides = (x, y) if callable(cost) else (_near_kernels(x), _near_kernels(y))
+        sides = (x, y) if callable(cost) else (near_kernels(x), near_kernels(y))
         table = cost_table(*sides, cost)
         return _pose(table, None, 0, x.lengths, y.lengths, x.values, **options)
 
@@ -127,7 +127,8 @@ def _has_kernels(tensor: Tensor) -> bool:
     return tensor.is_cpu or tensor.is_cuda or tensor.is_meta
 
 
-def _near_kernels(series: Batch) -> Batch:
+def near_kernels(series: Batch) -> Batch:
+    """The series, moved to the CPU if their device has no kernels."""
     if _has_kernels(series.values):
         return series
     return Batch(series.values.cpu(), None if series.lengths is None else series.lengths.cpu())

@@ -47,7 +47,9 @@ def backend(request, monkeypatch):
     pytest.importorskip("triton")
     from softdtw import operators
     from softdtw.kernels import cuda
+    from tests.triton_interpreter import hasten
 
+    hasten(monkeypatch)
     monkeypatch.setattr(operators, "sweeps_for", lambda device: cuda)
     return torch.device("cpu")
 
