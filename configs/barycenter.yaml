@@ -1,0 +1,10 @@
+# Average a set under soft-DTW. Real data: --data.path DATA/quickdraw/raw/hand.ndjson
+model:
+  class_path: experiments.barycenter.model.Barycenter
+  init_args:
+    metric: soft_dtw
+    gamma: 0.3
+data:
+  class_path: experiments.barycenter.data.Members
+trainer:
+  max_steps: 200
