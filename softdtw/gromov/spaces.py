@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from softdtw.costs import METRICS, Cost, as_metric, cost_table
 from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
 from softdtw.kernels import Metric
-from softdtw.problem import _near_kernels as near_kernels
+from softdtw.problem import near_kernels
 
 Distance = Cost | tuple[Cost, Cost]
 # Lengths have no say in this choice, so that padding cannot change a result.
