@@ -1,0 +1,12 @@
+# The generator of gan.yaml under soft Gromov-DTW, learning from randomly rotated curves.
+model:
+  class_path: experiments.gan.model.GAN
+  init_args:
+    cost: gromov_dtw
+data:
+  class_path: experiments.gan.data.Trajectories
+  init_args:
+    path: null # generated digits
+    rotate: true
+trainer:
+  max_steps: 500

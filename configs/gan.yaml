@@ -1,0 +1,11 @@
+# A generator of pen trajectories, with soft-DTW as the ground cost. See docs/gan.md.
+model:
+  class_path: experiments.gan.model.GAN
+  init_args:
+    cost: soft_dtw
+data:
+  class_path: experiments.gan.data.Trajectories
+  init_args:
+    path: null # generated digits
+trainer:
+  max_steps: 800

@@ -1,0 +1,1 @@
+"""A generator of pen trajectories, trained with a Sinkhorn loss between whole batches."""

@@ -1,0 +1,39 @@
+"""Ground costs: `[p, q]` mean squared errors between two batches of curves of one length."""
+
+import torch
+from torch import Tensor
+
+import softdtw
+
+
+def euclidean(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
+    """Point by point, without warping."""
+    return torch.cdist(xs.flatten(1), ys.flatten(1)).square() / xs.shape[1]
+
+
+def soft_dtw(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
+    return softdtw.pairwise(xs, ys, softdtw.soft_dtw_divergence, gamma=gamma) / xs.shape[1]
+
+
+def gromov_dtw(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
+    """The soft Gromov-DTW divergence, for the pairs that transport is likely to use.
+
+    Those are the nearest in each row without warping. The rest keep that cost, an upper bound.
+    """
+    length = xs.shape[1]
+
+    def solved(x: Tensor, y: Tensor) -> Tensor:
+        # γ is scaled to costs that sum over a whole path. The search is short, because its
+        # errors average out over the steps of training.
+        return softdtw.gromov_dtw(x, y, 4 * length * gamma, rescale=False, starts=1, max_iter=1)
+
+    within_x, within_y = (torch.cdist(each, each).square().flatten(1) for each in (xs, ys))
+    unwarped = torch.cdist(within_x, within_y).square()
+    near = unwarped.topk(max(1, len(ys) // 16), largest=False).indices
+    divergences = (
+        solved(xs[:, None], ys[near]) - (solved(xs, xs)[:, None] + solved(ys, ys)[near]) / 2
+    )
+    return unwarped.scatter(1, near, divergences) / length**2
+
+
+COSTS = {"soft_dtw": soft_dtw, "gromov_dtw": gromov_dtw, "euclidean": euclidean}

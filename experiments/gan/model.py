@@ -1,0 +1,106 @@
+"""The training step, and what is reported after the last."""
+
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from matplotlib.figure import Figure
+from torch import Tensor
+
+import softdtw
+from experiments.base import Experiment
+from experiments.gan.costs import COSTS
+from experiments.gan.data import Trajectories
+from experiments.gan.networks import Critic, Generator
+from experiments.gan.quality import draw_grid, dtw_in_any_pose, posed, quality
+
+
+class GAN(Experiment):
+    """Moves a batch of samples onto a batch of real curves by optimal transport.
+
+    Args:
+        cost: the price of moving one curve onto another.
+        gamma: its temperature, as a squared distance between two points.
+        epsilon: the weight of the entropy of the transport.
+        spread: how hard samples repel each other. At 0 they collapse to one curve for each code.
+        critic: measure the cost in an embedding that learns to raise the loss.
+        codes: the generator's learned codes, and each rank's samples a step. Keep several for
+            each class.
+        learning_rate: the generator's; the critic has a tenth of it.
+    """
+
+    def __init__(
+        self,
+        cost: Literal["soft_dtw", "gromov_dtw", "euclidean"] = "soft_dtw",
+        gamma: float = 0.1,
+        epsilon: float = 0.04,
+        spread: float = 0.7,
+        critic: bool = False,
+        codes: int = 64,
+        learning_rate: float = 0.01,
+    ) -> None:
+        super().__init__()
+        if codes < 1 or not 0 <= spread <= 1:
+            raise ValueError(f"need codes ≥ 1 and spread from 0 to 1, got {codes} and {spread}")
+        self.cost, self.gamma, self.spread = cost, gamma, spread
+        self.codes, self.learning_rate = codes, learning_rate
+        self.sinkhorn = softdtw.nn.SinkhornLoss(epsilon=epsilon)
+        self.critic = Critic() if critic else None
+
+    def build(self, data: Trajectories) -> None:
+        self.generator = Generator(data.train.shape[1], self.codes)
+        self.any_pose = data.rotate or self.cost == "gromov_dtw"
+
+    def training_step(self, real: Tensor) -> Tensor:
+        return self.loss(self.generator.sample(self.codes), self.generator.sample(self.codes), real)
+
+    def loss(self, samples: Tensor, others: Tensor, real: Tensor) -> Tensor:
+        """The Sinkhorn loss over the batches of all ranks.
+
+        Samples are repelled by an independent batch, `others`: compared with its own batch, a
+        sample is matched to itself and feels no force.
+        """
+        if self.critic:
+            samples, others, real = map(self.critic, (samples, others, real))
+        across, within = self.costs(samples, real), self.costs(samples, others)
+        # Real against real does not depend on the generator, so only a critic needs it.
+        within_real = across.new_zeros(across.shape[1], across.shape[1])
+        if self.critic:
+            within_real = self.costs(*real.chunk(2)).repeat(2, 2)
+        return self.sinkhorn.from_cost(across, self.spread * within, self.spread * within_real)
+
+    def costs(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """The ground costs between two whole batches, of which each rank computes its own rows."""
+        squares = COSTS[self.cost](rows, self.gathered(columns), self.gamma)
+        # The root keeps a sample that is matched to another class from being pulled far.
+        return self.gathered((squares.clamp(min=0) + 1e-4).sqrt())
+
+    def gathered(self, own: Tensor) -> Tensor:
+        """All ranks' rows. Their gradients are summed, which undoes the averaging of DDP."""
+        if not torch.distributed.is_initialized():
+            return own
+        return torch.cat(list(self.all_gather(own.contiguous(), sync_grads=True)))
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        groups: list[dict[str, Any]] = [{"params": self.generator.parameters()}]
+        if self.critic:  # both players step from one gradient, in opposite directions
+            rate = self.learning_rate / 10
+            groups.append({"params": self.critic.parameters(), "lr": rate, "maximize": True})
+        return self.annealed(torch.optim.Adam(groups, self.learning_rate, betas=(0.9, 0.99)))
+
+    def evaluate(self, data: Trajectories) -> dict[str, float]:
+        samples = self.generator.sample(2 * len(data.held_out)).cpu()
+        return quality(samples, data.held_out, data.held_out_labels, data.upright, self.any_pose)
+
+    def draw(self, data: Trajectories) -> Figure:
+        samples, train = self.generator.sample(64).cpu(), data.upright
+        metric = dtw_in_any_pose if self.any_pose else softdtw.dtw
+        nearest = train[softdtw.nearest_neighbors(samples, train, metric=metric)[1][:, 0]]
+        figure = Figure(figsize=(10, 5.6), layout="constrained")
+        left, right = figure.subplots(1, 2)
+        if self.any_pose:
+            draw_grid(left, posed(samples, nearest), 8, "Samples, turned upright")
+        else:
+            draw_grid(left, samples, 8, "Samples")
+        draw_grid(right, nearest, 8, "The nearest training curve to each", color="0.4")
+        return figure
