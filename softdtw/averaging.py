@@ -38,7 +38,7 @@ def barycenter(
     band: int | Itakura | None = None,
     warp_penalty: float = 0.0,
     max_iter: int = 100,
-    tol: float = 1e-3,
+    tol: float | None = None,
     progress: bool = False,
 ) -> Tensor:
     """`[length, features]`: the series with the least weighted loss to all of `series`.
@@ -49,8 +49,8 @@ def barycenter(
     Args:
         series: `[count, time]`, `[count, time, features]`, a list or a `PackedSequence`.
         gamma: the temperature; 0 averages under hard DTW.
-        divergence: minimise `soft_dtw_divergence`. Plain `soft_dtw` gives a smoother, flatter
-            average.
+        divergence: minimise `soft_dtw_divergence`, whose average is as rough as the series are
+            spread, and zigzags if they differ by much more than √γ. Plain `soft_dtw` smooths.
         weights: `[count]`, at least 0; only their ratios matter.
         length: the steps of the result. By default those of `init`, or the weighted mean length.
         init: `[time]` or `[time, features]` to start from, stretched to `length`. By default the
@@ -58,8 +58,8 @@ def barycenter(
         lengths: `[count]`, the steps of each padded series.
         cost: as in `soft_dtw`, like `band` and `warp_penalty`.
         max_iter: the most passes over the series.
-        tol: stop when a pass gains less than this share of all that has been gained, or for DBA
-            of the objective.
+        tol: L-BFGS stops when a pass gains less than this share of all that has been gained
+            (0.001 by default), and DBA when two in turn gain less of the objective (0.01).
         progress: show a progress bar.
 
     >>> early, late = [0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 2.0, 0.0]
@@ -68,7 +68,7 @@ def barycenter(
     """
     given = as_set(series, lengths, "series", "lengths")
     members = checked_members(given)
-    check_stopping(max_iter, tol)
+    check_stopping(max_iter, tol or 0)
     options = shared_options(
         {"gamma": gamma, "cost": cost, "band": band, "warp_penalty": warp_penalty}
     )

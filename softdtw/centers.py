@@ -18,6 +18,8 @@ from softdtw.members import Members
 from softdtw.problem import Problem
 from softdtw.recipes import MetricFunction, recipe_for
 
+_DESCENT_TOL, _DBA_TOL = 1e-3, 1e-2
+
 Slopes = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
@@ -27,7 +29,7 @@ def improved_centers(
     metric: MetricFunction,
     options: dict[str, Any],
     max_iter: int,
-    tol: float,
+    tol: float | None,
     rival: Tensor | None = None,
     fair_guess: Tensor | None = None,
     on_pass: Callable[[], Any] = lambda: None,
@@ -44,14 +46,14 @@ def improved_centers(
     cost = options.get("cost", "sqeuclidean") if plain else None
     if cost == "sqeuclidean" and options.get("gamma") == 0:
         starts = [centers] if rival is None else [centers, rival]
-        return dba(members, starts, options, max_iter, tol, on_pass)
+        return dba(members, starts, options, max_iter, _DBA_TOL if tol is None else tol, on_pass)
 
     objective = _objective(members, centers, metric, options, cost)
     # The squared cost's curvature is twice the cells that a step is matched to.
     stretch = max(1.0, members.series.counts().double().mean().item() / centers.shape[1])
     rate = 0.3 / stretch if cost == "sqeuclidean" else None
     reach = 0.0 if rate else 0.1 * _spread(members.series) * math.sqrt(centers[0].numel())
-    eps = torch.finfo(centers.dtype).eps
+    tol, eps = _DESCENT_TOL if tol is None else tol, torch.finfo(centers.dtype).eps
     descents = [Descent(start, rate, reach, tol, eps) for start in _flat(centers)]
     for descent, point in zip(descents, () if rival is None else _flat(rival), strict=False):
         descent.rival = point

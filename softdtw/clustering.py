@@ -13,7 +13,7 @@ from softdtw.comparison import Comparison
 from softdtw.functional import dtw
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
 from softdtw.gromov.spaces import space_of
-from softdtw.gromov_averaging import _members as gromov_members
+from softdtw.gromov_averaging import member_spaces as gromov_members
 from softdtw.gromov_averaging import embedded, gromov_centres, resampled
 from softdtw.inputs import Batch, Lengths, Series, as_set
 from softdtw.members import (
@@ -29,7 +29,7 @@ from softdtw.progress import progress_bar
 from softdtw.recipes import MetricFunction, unwrapped
 
 # Centres need not converge between assignments: the next round carries on from where they stop.
-_PASSES, _PASS_TOL, _GROMOV_PASSES = 6, 1e-3, 2
+_PASSES, _GROMOV_PASSES = 6, 2
 
 
 class Clusters(NamedTuple):
@@ -55,7 +55,7 @@ def kmeans(
     seed: int | None = 0,
     restarts: int = 1,
     max_iter: int = 50,
-    tol: float = 3e-4,
+    tol: float = 2e-3,
     progress: bool = False,
     **options: Any,
 ) -> Clusters:
@@ -161,7 +161,7 @@ class _Series:
 
     def improved(self, centers: Tensor, labels: Tensor) -> Tensor:
         members = Members(self.members, 1 / labels.bincount().double()[labels], labels)
-        return improved_centers(members, centers, self.metric, self.options, _PASSES, _PASS_TOL)
+        return improved_centers(members, centers, self.metric, self.options, _PASSES, None)
 
 
 class _Shapes(_Series):

@@ -83,7 +83,7 @@ def test_align_writes_the_path_and_normalises(run):
 
 
 def test_barycenter_can_be_piped_saved_and_read_back(run):
-    expected = softdtw.barycenter(exact(SET[:2]), gamma=0.1, length=5)
+    expected = softdtw.barycenter(exact(SET[:2]), gamma=0.1, divergence=False, length=5)
     piped = run("barycenter set.csv --only =1+1 --gamma 0.1 --length 5")
     assert [float(row["value"]) for row in rows(piped.out)] == expected[:, 0].tolist()
     assert "one series per row" in piped.err

@@ -65,8 +65,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
     options = parser.parse_args(arguments)
     if options.metric is None:
-        soft = options.verb == "barycenter" if options.gamma is None else options.gamma > 0
-        options.metric = "divergence" if soft else "dtw"
+        options.metric = _soft_metric(options.verb) if options.gamma else "dtw"
     if options.metric == "dtw" and options.gamma:
         parser.error("--metric dtw has no --gamma; use --metric divergence or soft-dtw")
     if options.gamma is None:
@@ -74,10 +73,14 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
+def _soft_metric(verb: str) -> str:
+    """The divergence compares better, but its average of unlike series zigzags."""
+    return "soft-dtw" if verb == "barycenter" else "divergence"
+
+
 def _add_shared(parser: argparse.ArgumentParser, result: str, verb: str) -> None:
-    default = "divergence" if verb == "barycenter" else "dtw, or divergence with --gamma"
     add = parser.add_argument_group("comparing").add_argument
-    add("--metric", choices=_METRICS, help=f"default: {default}")
+    add("--metric", choices=_METRICS, help=f"default: dtw, or {_soft_metric(verb)} with --gamma")
     add("--gamma", type=_temperature, help="the smoothing (default: 1; for dtw and gromov, 0)")
     add("--band", type=_whole(0), metavar="STEPS", help="how far a path may leave the diagonal")
     add("--cost", choices=_COSTS, default=_COSTS[0], help=f"between steps (default: {_COSTS[0]})")
