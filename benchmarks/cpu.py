@@ -20,7 +20,11 @@ Row = list[Any]
 
 
 def beside(
-    job: str, cells: float, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], target: int
+    job: str,
+    cells: float,
+    ours: Callable[[], Any],
+    peers: dict[str, Callable[[], Any]],
+    target: int,
 ) -> Row:
     own = seconds(ours, budget=0.5)
     best, name = min((seconds(peer), name) for name, peer in peers.items())
@@ -113,10 +117,19 @@ def hessian() -> Iterator[Row]:
         }
         for name, (function, point) in jobs.items():
             first = seconds(with_gradient(function, point))
-            (slope,) = torch.autograd.grad(function(point.requires_grad_()).sum(), point, create_graph=True)
+            (slope,) = torch.autograd.grad(
+                function(point.requires_grad_()).sum(), point, create_graph=True
+            )
             direction = torch.randn_like(point)
-            second = seconds(partial(torch.autograd.grad, slope, point, direction, retain_graph=True))
-            yield [f"{name}, {batch} × {steps}", duration(first), duration(second), f"{second / first:.1f}"]
+            second = seconds(
+                partial(torch.autograd.grad, slope, point, direction, retain_graph=True)
+            )
+            yield [
+                f"{name}, {batch} × {steps}",
+                duration(first),
+                duration(second),
+                f"{second / first:.1f}",
+            ]
 
 
 def main() -> None:

@@ -19,7 +19,9 @@ FUNCTIONS = [softdtw.soft_dtw, softdtw.soft_dtw_divergence, softdtw.dtw]
 @pytest.mark.parametrize("band", [0, 2])
 def test_a_band_between_unequal_lengths(backend, band):
     x, y = torch.randn(4, 15, 3, device=backend), torch.randn(4, 9, 3, device=backend)
-    expected = [reference.value_and_gradients(a, b, band=band)[0] for a, b in zip(x, y, strict=True)]
+    expected = [
+        reference.value_and_gradients(a, b, band=band)[0] for a, b in zip(x, y, strict=True)
+    ]
     assert_close(softdtw.soft_dtw(x, y, band=band).cpu(), torch.stack(expected).float())
     assert_close(softdtw.soft_dtw(y, x, band=band).cpu(), torch.stack(expected).float())
 
@@ -54,7 +56,10 @@ def test_packed_sequences_keep_the_callers_order(device, lengths):
 
 def test_divergence_of_unequal_lengths_with_band_and_lengths(device):
     x, y = (torch.randn(16, n, 1, dtype=torch.float64, device=device) for n in (99, 100))
-    lengths = {"x_lengths": torch.randint(50, 100, (16,)), "y_lengths": torch.randint(50, 101, (16,))}
+    lengths = {
+        "x_lengths": torch.randint(50, 100, (16,)),
+        "y_lengths": torch.randint(50, 101, (16,)),
+    }
     assert torch.autograd.gradcheck(
         lambda a, b: softdtw.soft_dtw_divergence(a, b, band=7, **lengths),
         (x.requires_grad_(), y.requires_grad_()),
@@ -124,7 +129,9 @@ def test_each_pairs_gradient_has_its_own_weight(backend):
     x, y = torch.randn(2, 3, 5, 2, device=backend)
     weights = torch.tensor([2.0, 0.0, -1.0], device=backend)
     _, weighted, _ = value_and_gradients(lambda a, b: softdtw.soft_dtw(a, b) * weights, x, y)
-    plain = torch.stack([reference.value_and_gradients(*pair)[1] for pair in zip(x, y, strict=True)])
+    plain = torch.stack(
+        [reference.value_and_gradients(*pair)[1] for pair in zip(x, y, strict=True)]
+    )
     assert_close(weighted, plain.to(x) * weights[:, None, None])
 
 

@@ -136,7 +136,9 @@ def test_transforms_give_the_eager_result(device, kind):
     change = (grad * tangent).sum((1, 2))
     assert_close(torch.func.jvp(whole, (x,), (tangent,)), (value, change))
     with forward_ad.dual_level():
-        assert_close(forward_ad.unpack_dual(whole(forward_ad.make_dual(x, tangent))).tangent, change)
+        assert_close(
+            forward_ad.unpack_dual(whole(forward_ad.make_dual(x, tangent))).tangent, change
+        )
 
 
 @pytest.mark.parametrize("cost", ["sqeuclidean", lambda x, y: -x @ y.mT])
@@ -161,7 +163,10 @@ def test_compiles_whole_and_for_any_length(device):
     compiled = torch.compile(every_loss, fullgraph=True, dynamic=True, backend="aot_eager")
     for steps, stance in (7, "default"), (11, "fail_on_recompile"):
         x, y = (torch.randn(3, steps, 2, device=device) for _ in "xy")
-        lengths, gamma = torch.tensor([steps, 3, 5], device=device), torch.tensor(0.7, device=device)
+        lengths, gamma = (
+            torch.tensor([steps, 3, 5], device=device),
+            torch.tensor(0.7, device=device),
+        )
         with torch.compiler.set_stance(stance):
             found = value_and_gradients(lambda a, b, g: compiled(a, b, lengths, g), x, y, gamma)  # noqa: B023
         expected = value_and_gradients(lambda a, b, g: every_loss(a, b, lengths, g), x, y, gamma)  # noqa: B023
@@ -176,7 +181,9 @@ def test_a_compiled_gradient_transform(device):
 
 def test_opcheck(device):
     ops = torch.ops.softdtw
-    x, y, cost = (torch.randn(shape, device=device) for shape in [(2, 1, 4, 3), (1, 3, 5, 3), (2, 3, 4, 5)])
+    x, y, cost = (
+        torch.randn(shape, device=device) for shape in [(2, 1, 4, 3), (1, 3, 5, 3), (2, 3, 4, 5)]
+    )
     penalty, lengths = torch.rand(2, 1, device=device), torch.tensor([[4], [2]], device=device)
     grid = (0.5, False, penalty, lengths, None, None, 5)
     for operator, *arguments in [

@@ -34,17 +34,24 @@ def test_each_cost_with_lengths_band_and_penalty(backend, cost):
     x, y = torch.randn(2, 7, 5), torch.randn(2, 6, 5)
     options = {"cost": cost, "gamma": 0.5, "band": 1, "warp_penalty": 0.2}
     lengths = {"x_lengths": [7, 4], "y_lengths": [3, 6]}
-    found = value_and_gradients(softdtw.soft_dtw, x.to(backend), y.to(backend), **options, **lengths)
+    found = value_and_gradients(
+        softdtw.soft_dtw, x.to(backend), y.to(backend), **options, **lengths
+    )
     for k, (n, m) in enumerate(zip(*lengths.values(), strict=True)):
         expected = reference.value_and_gradients(x[k, :n], y[k, :m], **options)
-        for ours, theirs in zip((found[0][k], found[1][k, :n], found[2][k, :m]), expected, strict=True):
+        for ours, theirs in zip(
+            (found[0][k], found[1][k, :n], found[2][k, :m]), expected, strict=True
+        ):
             assert reference.relative_error(ours, theirs) < 1e-5
 
 
 @pytest.mark.parametrize("cost", COSTS)
 @pytest.mark.parametrize("features", [2, 9])
 def test_the_table_the_callable_and_the_fused_cost_agree(device, cost, features):
-    x, y = torch.randn(3, 1, 12, features, device=device), torch.randn(2, 9, features, device=device)
+    x, y = (
+        torch.randn(3, 1, 12, features, device=device),
+        torch.randn(2, 9, features, device=device),
+    )
     table = reference.cost_table(x, y, cost).float()
     assert_close(softdtw.alignment(x, y, cost=cost), softdtw.alignment_from_cost(table))
     called = value_and_gradients(
@@ -93,7 +100,9 @@ def test_paths_of_a_broadcast_batch_and_of_a_callable(device):
 def test_divergences_follow_their_definitions(device, kind, m):
     def f(a, b):
         table = reference.cost_table(a, b)
-        totals = torch.stack([sum(table[c] for c in path) for path in reference.paths(*table.shape)])
+        totals = torch.stack(
+            [sum(table[c] for c in path) for path in reference.paths(*table.shape)]
+        )
         if kind == "soft":
             return -0.5 * torch.logsumexp(-totals / 0.5, 0)
         return totals.mean() if kind == "mean" else totals @ torch.softmax(-totals / 0.5, 0)
@@ -121,6 +130,8 @@ HARD_INPUTS = {
 def test_float32_is_within_1e_4_of_float64(device, name, cost):
     make, gamma = HARD_INPUTS[name]
     x, y = make()
-    found = value_and_gradients(softdtw.soft_dtw, x.to(device), y.to(device), gamma=gamma, cost=cost)
+    found = value_and_gradients(
+        softdtw.soft_dtw, x.to(device), y.to(device), gamma=gamma, cost=cost
+    )
     expected = reference.value_and_gradients(x, y, cost, gamma=gamma)
     assert max(map(reference.relative_error, found, expected)) < 1e-4

@@ -1,0 +1,86 @@
+"""Train one forecaster with MSE and one with soft-DTW, and draw what each predicts.
+
+The recording is the membrane potential of a spiking neuron, from matplotlib's sample data. When
+the next spike comes is uncertain, so MSE predicts a blur; soft-DTW forgives a spike that is a
+little early or late, and keeps its shape.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from matplotlib import cbook
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+from tqdm import trange
+
+import softdtw
+
+PAST, FUTURE, STEPS, BATCH = 96, 64, 2500, 64
+PICTURE = "demo.png"
+
+
+def windows() -> tuple[Tensor, Tensor]:
+    """Training and held-out windows, `[count, PAST + FUTURE, 1]`, from separate stretches."""
+    path = cbook.get_sample_data("membrane.dat", asfileobj=False)
+    recording = torch.from_numpy(np.fromfile(path, np.float32))[1500:10500:2]
+    recording = (recording - recording.mean()) / recording.std()
+    stretches = [part.unfold(0, PAST + FUTURE, 1)[..., None] for part in recording.chunk(9)]
+    held_out = stretches.pop(7), stretches.pop(3)
+    return torch.cat(stretches), torch.cat(held_out)
+
+
+def train(name: str, loss: Callable[[Tensor, Tensor], Tensor], data: Tensor) -> nn.Module:
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(PAST, 128),
+        nn.GELU(),
+        nn.Dropout(0.2),
+        nn.Linear(128, FUTURE),
+        nn.Unflatten(1, (FUTURE, 1)),
+    ).to(data.device)
+    optimizer = torch.optim.AdamW(model.parameters(), 3e-3, weight_decay=0.1)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
+    for _ in trange(STEPS, desc=name):
+        batch = data[torch.randint(len(data), (BATCH,))]
+        past = batch[:, :PAST] + 0.3 * torch.randn_like(batch[:, :PAST])
+        optimizer.zero_grad()
+        loss(model(past), batch[:, PAST:]).backward()
+        optimizer.step()
+        schedule.step()
+    return model.eval()
+
+
+def draw(data: Tensor, forecasts: dict[str, Tensor]) -> Figure:
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    axes = figure.subplots(len(forecasts), 4, sharex=True, sharey=True)
+    shown = torch.linspace(0, len(data) - 1, 4).long()
+    for row, (name, forecast), color in zip(axes, forecasts.items(), ("C0", "C3"), strict=True):
+        for ax, k in zip(row, shown, strict=True):
+            ax.plot(range(-PAST, FUTURE), data[k], color="0.6", linewidth=1, label="recording")
+            ax.plot(forecast[k], color=color, label="forecast")
+            ax.axvspan(-PAST, 0, color="0.95", zorder=0)
+        row[0].set_ylabel(f"trained with {name}")
+        row[0].legend(loc="upper left")
+    figure.supxlabel("steps from the start of the forecast, on held-out stretches")
+    return figure
+
+
+def main() -> None:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    training, held_out = windows()
+    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss(gamma=0.1)}
+    models = {name: train(name, loss, training.to(device)).cpu() for name, loss in losses.items()}
+    with torch.no_grad():
+        forecasts = {name: model(held_out[:, :PAST]) for name, model in models.items()}
+    truth = held_out[:, PAST:]
+    for name, forecast in forecasts.items():
+        error, warped = nn.functional.mse_loss(forecast, truth), softdtw.dtw(forecast, truth).mean()
+        print(f"trained with {name:8}  held-out MSE {error:.2f}  DTW {warped:.1f}")
+    draw(held_out, forecasts).savefig(PICTURE, dpi=90)
+    print(f"saved {PICTURE}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The examples in the manual and the docstrings run, and the manual's links lead somewhere."""
+
+import doctest
+import importlib
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import softdtw
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODULES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted((ROOT / "softdtw").rglob("*.py"))
+    if ">>>" in path.read_text("utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("agg")
+    pytest.importorskip("ot")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text, names = page.read_text("utf-8"), {}
+    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        exec(compile(block, page.name, "exec"), names)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstrings(name):
+    names = {"torch": torch, "softdtw": softdtw}
+    result = doctest.testmod(importlib.import_module(name), extraglobs=names, verbose=False)
+    assert result.attempted and not result.failed
+
+
+def test_the_reference_names_every_public_function_and_module():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in softdtw.__all__ + softdtw.nn.__all__ if name not in text] == []
+
+
+def test_the_demo_shows_soft_dtw_keeping_the_shape(capsys):
+    main = runpy.run_path(str(ROOT / "examples" / "forecast.py"))["main"]
+    main.__globals__["STEPS"] = 300
+    main()
+    by_mse, by_soft_dtw = map(float, re.findall(r"DTW ([\d.]+)\n", capsys.readouterr().out))
+    assert by_soft_dtw < by_mse and Path("demo.png").exists()
+
+
+def test_spoken_digits_are_recognised(data, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["spoken_digits.py", str(data / "fsdd")])
+    runpy.run_path(str(ROOT / "examples" / "spoken_digits.py"), run_name="__main__")
+    assert int(capsys.readouterr().out.split()[0]) >= 50
