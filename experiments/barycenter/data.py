@@ -1,6 +1,8 @@
 """A set of series to average."""
 
+import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,8 +19,9 @@ class Members(Data):
     """Generated drawings of a fish, or the series in a file.
 
     Args:
-        path: any file that `softdtw.files` reads. Quick, Draw! drawings are resampled by arc
-            length, centred and scaled; other series are averaged as they are.
+        path: any file that `softdtw.files` reads. Of Quick, Draw! drawings, those that the game
+            recognised are resampled by arc length, centred and scaled. Other series are averaged
+            as they are.
         label: keep only the series of this class.
         count: keep only the first so many; of drawings, those with the fewest strokes.
         rotate: turn each member by a random angle.
@@ -66,6 +69,10 @@ def read(path: str, label: str | int | None = None) -> tuple[list[Tensor], bool]
             raise ValueError(f"{path} has no series labelled {label}; its labels are {known}")
     if contents.strokes is None:
         return [torch.from_numpy(contents.series[k]) for k in kept], False
+    rows = filter(str.strip, Path(path).read_text("utf-8-sig").split("\n"))
+    recognized = [json.loads(row).get("recognized", True) for row in rows]
+    if not (kept := [k for k in kept if recognized[k]]):
+        raise ValueError(f"{path} has no drawing that the game recognised")
     kept.sort(key=contents.strokes.__getitem__)
     # Repeating the last point gives even a single dot a line to resample.
     lines = (np.pad(contents.series[k], ((0, 1), (0, 0)), mode="edge") for k in kept)
