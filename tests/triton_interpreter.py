@@ -1,4 +1,4 @@
-"""Additions to Triton's interpreter: speed, a check of every memory access, and real concurrency."""
+"""Additions to Triton's interpreter: speed, a check of every access, and real concurrency."""
 
 import dataclasses
 import functools

@@ -3,9 +3,8 @@
 import triton
 import triton.language as tl
 
-from softdtw.kernels.cuda.arguments import Job, Operand, Sizes, sizes_of
+from softdtw.kernels.cuda.arguments import Job, Operand, sizes_of
 from softdtw.kernels.cuda.cells import flows, flows_tangent
-from softdtw.kernels.cuda.forward import shares_of
 from softdtw.kernels.cuda.handover import (
     UP,
     Checkpoints,
@@ -19,11 +18,10 @@ from softdtw.kernels.cuda.handover import (
     send,
     take_ticket,
 )
+from softdtw.kernels.cuda.shares import shares_at, unstack_shares
 from softdtw.kernels.cuda.strips import (
     CHUNK,
     LANES,
-    Pair,
-    Strip,
     chunk_at,
     lane_addresses,
     stack,
@@ -31,19 +29,6 @@ from softdtw.kernels.cuda.strips import (
 )
 
 BACKWARD_RECORD = tl.constexpr(CHUNK.value + 3 * LANES.value)
-
-
-@triton.jit
-def load_shares(
-    shares: tl.tensor, sizes: Sizes, pair: Pair, strip: Strip, time: tl.tensor, PLANES: tl.constexpr
-) -> tl.tuple:
-    """A chunk's shares. Those asked for ahead of a strip's first chunk are never used."""
-    time = tl.maximum(time, tl.maximum(strip.begin, sizes.start))
-    place = shares_of(shares, sizes, pair, strip, time, PLANES)
-    found = ()
-    for k in tl.static_range(CHUNK * PLANES):
-        found += (tl.load(place + k * LANES),)
-    return found
 
 
 @triton.jit
@@ -69,7 +54,7 @@ def backward(
     With it, `warps` gets the tangent, and only a staged `alignment` is written.
     """
     MOVING: tl.constexpr = d_alignment is not None
-    PLANES: tl.constexpr = 4 if MOVING else 2
+    CHANNELS: tl.constexpr = 2 if MOVING else 1
     sizes = sizes_of(job)
     pair, strip, touches = take_ticket(job, sizes, edges, UP)
     if not touches:
@@ -83,16 +68,18 @@ def backward(
     value = tl.load(values + pair.index)
     fresh = zero, zero, tl.where(value == value, zero, float("nan"))
 
-    coming = load_shares(shares, sizes, pair, strip, end - CHUNK, PLANES)
+    place, d_place = shares_at(shares, sizes, pair, strip, tl.maximum(end - CHUNK, begin), CHANNELS)
+    coming = tl.load(place)
     addresses = lane_addresses(job, sizes, pair, strip, alignment)
     inbox, outbox = open_ports(job, sizes, pair, strip, edges, seeds, 0, UP)
-    record = record_of(checkpoints, pair, strip, checkpoints.before, BACKWARD_RECORD * PLANES // 2)
+    record = record_of(checkpoints, pair, strip, checkpoints.before, BACKWARD_RECORD * CHANNELS)
     queue, vectors = restore(record, resumed, fresh, UP)
     to_diagonal, to_above, to_left = vectors
     if resumed:
         send(outbox, end, queue)
     words = peek(inbox, end - CHUNK, zero)
     if MOVING:
+        d_coming = tl.load(d_place)
         d_addresses = lane_addresses(job, sizes, pair, strip, d_alignment)
         d_inbox, d_outbox = open_ports(job, sizes, pair, strip, edges, seeds, 1, UP)
         d_queue, vectors = restore(record + BACKWARD_RECORD, resumed, fresh, UP)
@@ -104,15 +91,17 @@ def backward(
     warped = zero
     for done in range(CHUNK, end - begin + CHUNK, CHUNK):
         time = end - done
-        found, queue = coming, receive(inbox, time, zero, words)
+        ahead, d_ahead = shares_at(
+            shares, sizes, pair, strip, tl.maximum(time - CHUNK, begin), CHANNELS
+        )
+        found, queue = unstack_shares(coming), receive(inbox, time, zero, words)
         if MOVING:
-            d_queue = receive(d_inbox, time, zero, d_words)
-            d_words = peek(d_inbox, time - CHUNK, zero)
-        coming = load_shares(shares, sizes, pair, strip, time - CHUNK, PLANES)
-        words = peek(inbox, time - CHUNK, zero)
+            d_found, d_queue = unstack_shares(d_coming), receive(d_inbox, time, zero, d_words)
+            d_coming, d_words = tl.load(d_ahead), peek(d_inbox, time - CHUNK, zero)
+        coming, words = tl.load(ahead), peek(inbox, time - CHUNK, zero)
         masses, d_masses = (), ()
         for tick in tl.static_range(CHUNK - 1, -1, -1):
-            packed = found[PLANES * tick], found[PLANES * tick + 1]
+            packed = found[0][tick], found[1][tick]
             from_below, queue = pass_on(to_above, queue, UP)
             mass = from_below + to_left
             diagonal, up, to_left = flows(mass, packed)
@@ -120,7 +109,7 @@ def backward(
             to_above, to_diagonal = up + to_diagonal, diagonal
             masses += (mass,)
             if MOVING:
-                moves = found[PLANES * tick + 2], found[PLANES * tick + 3]
+                moves = d_found[0][tick], d_found[1][tick]
                 from_below, d_queue = pass_on(d_to_above, d_queue, UP)
                 d_mass = from_below + d_to_left
                 diagonal, up, d_to_left = flows_tangent(mass, d_mass, packed, moves)

@@ -10,7 +10,15 @@ import triton.language as tl
 from softdtw.kernels.cuda.arguments import Job, Option, sizes_of
 from softdtw.kernels.cuda.cells import FAR, scaled, total_and_shares, value_of
 from softdtw.kernels.cuda.costs import Points, Series, Space, open_space, points_of
-from softdtw.kernels.cuda.strips import LANES, kept_columns, open_pair, start_of
+from softdtw.kernels.cuda.strips import (
+    CHUNK,
+    LANES,
+    Pair,
+    kept_columns,
+    open_pair,
+    start_of,
+    unstack,
+)
 
 FEATURES = tl.constexpr(3)
 COLUMNS = tl.constexpr(2)
@@ -28,6 +36,24 @@ def load_point(space: Space, point: Points) -> tl.tuple:
 
 
 @triton.jit
+def load_rows(
+    space: Space, series: Series, pair: Pair, top: tl.tensor, HEIGHT: tl.constexpr
+) -> tl.tuple:
+    """`(features, starts, stops)` of `HEIGHT` rows, with a vector for each row."""
+    firsts, seconds, thirds, starts, stops = (), (), (), (), ()
+    for k in tl.static_range(0, HEIGHT, CHUNK):
+        rows = top[None, :] + tl.arange(k, k + CHUNK)[:, None]
+        first, second, third = load_point(space, points_of(series.x, pair, rows, pair.n))
+        start, stop = kept_columns(pair, rows)
+        firsts += unstack(first.T)
+        seconds += unstack(second.T)
+        thirds += unstack(third.T)
+        starts += unstack(start.T)
+        stops += unstack(stop.T)
+    return (firsts, seconds, thirds), starts, stops
+
+
+@triton.jit
 def load_total(above: tl.tuple, column: tl.tensor, far: tl.tensor) -> tl.tensor:
     """A total from the row above, which holds the columns from `start` up to `stop`."""
     row, start, stop = above
@@ -37,7 +63,7 @@ def load_total(above: tl.tuple, column: tl.tensor, far: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def load_columns(
-    space: Space, series: Series, pair: tl.tuple, above: tl.tuple, first: tl.tensor, far: tl.tensor
+    space: Space, series: Series, pair: Pair, above: tl.tuple, first: tl.tensor, far: tl.tensor
 ) -> tl.tuple:
     found = ()
     for k in tl.static_range(COLUMNS):
@@ -73,14 +99,11 @@ def crowd_values(
     first, stop = sizes.m * 0, sizes.m * 0
     for remaining in range(tl.cdiv(tl.max(pair.n, 0), HEIGHT) * HEIGHT, 0, -HEIGHT):
         top, above = pair.n - remaining, (row, first, stop)
-        xs, ranges = (), ()
-        for k in tl.static_range(HEIGHT):
-            xs += (load_point(space, points_of(series.x, pair, top + k, pair.n)),)
-            ranges += (kept_columns(pair, top + k),)
+        xs, starts, stops = load_rows(space, series, pair, top, HEIGHT)
         # As with strips, these columns meet those above and reach the end, for a NaN's sake.
-        starts, _stops = kept_columns(pair, tl.maximum(top, 0))
-        first = tl.maximum(tl.minimum(tl.min(starts, 0), stop - 1), 0)
-        stop = tl.max(pair.m if remaining == HEIGHT else ranges[HEIGHT - 1][1], 0)
+        top_start, _stop = kept_columns(pair, tl.maximum(top, 0))
+        first = tl.maximum(tl.minimum(tl.min(top_start, 0), stop - 1), 0)
+        stop = tl.max(pair.m if remaining == HEIGHT else stops[HEIGHT - 1], 0)
 
         # Paths start from a total of 0 in row -1 and column -1.
         corner = tl.where((top == 0) & (first == 0), 0.0, load_total(above, first - 1, far))
@@ -98,9 +121,9 @@ def crowd_values(
                 for k in tl.static_range(HEIGHT):
                     cost = tl.zeros([LANES], DTYPE)
                     for feature in tl.static_range(FEATURES):
-                        difference = xs[k][feature].to(DTYPE) - y[feature].to(DTYPE)
+                        difference = xs[feature][k].to(DTYPE) - y[feature].to(DTYPE)
                         cost += difference * difference
-                    kept = (ranges[k][0] <= column) & (ranges[k][1] > column)
+                    kept = (starts[k] <= column) & (stops[k] > column)
                     cost = tl.where(kept, cost, float("inf"))
                     if SOFT:
                         steps = total + penalty, lefts[k] + penalty

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from softdtw.kernels.cuda.arguments import Job, Operand, Option, Sizes, sizes_of
+from softdtw.kernels.cuda.arguments import Job, Operand, Option, sizes_of
 from softdtw.kernels.cuda.cells import FAR, scaled, total_and_shares, total_and_shares_tangent
 from softdtw.kernels.cuda.handover import (
     DOWN,
@@ -21,6 +21,7 @@ from softdtw.kernels.cuda.handover import (
     send,
     take_ticket,
 )
+from softdtw.kernels.cuda.shares import shares_at, store_shares
 from softdtw.kernels.cuda.strips import (
     CHUNK,
     LANES,
@@ -50,15 +51,6 @@ def penalty_of(prices: Prices, pair: Pair) -> tl.tensor:
 
 
 @triton.jit
-def shares_of(
-    shares: tl.tensor, sizes: Sizes, pair: Pair, strip: Strip, time: tl.tensor, PLANES: tl.constexpr
-) -> tl.tensor:
-    """Where each lane's shares for a tick begin. Ticks and planes follow, `LANES` apart."""
-    position = pair.local * sizes.positions + (strip.shift + time)
-    return shares + position * (PLANES * LANES) + tl.arange(0, LANES)
-
-
-@triton.jit
 def load_chunk(strip: Strip, addresses: tl.tensor, time: tl.tensor) -> tl.tensor:
     cells, kept = chunk_at(addresses, strip.enters, strip.leaves, time)
     return tl.load(cells, kept, float("inf"))
@@ -79,7 +71,7 @@ def forward(
 ) -> None:
     """One strip through one window. `tangents` may be None; names in `d_` belong to it."""
     MOVING: tl.constexpr = tangents is not None
-    PLANES: tl.constexpr = 4 if MOVING else 2
+    CHANNELS: tl.constexpr = 2 if MOVING else 1
     sizes = sizes_of(job)
     pair, strip, touches = take_ticket(job, sizes, edges, DOWN)
     if not touches:
@@ -95,7 +87,7 @@ def forward(
     coming = load_chunk(strip, addresses, begin)
     penalty = scaled(penalty_of(prices, pair), scale)
     inbox, outbox = open_ports(job, sizes, pair, strip, edges, ends, 0, DOWN)
-    record = record_of(checkpoints, pair, strip, checkpoints.before, FORWARD_RECORD * PLANES // 2)
+    record = record_of(checkpoints, pair, strip, checkpoints.before, FORWARD_RECORD * CHANNELS)
     queue, vectors = restore(record, resumed, (far, far), DOWN)
     total, diagonal = vectors
     if resumed:
@@ -121,7 +113,7 @@ def forward(
             d_coming = load_chunk(strip, d_addresses, time + CHUNK)
             d_words = peek(d_inbox, time + CHUNK, zero)
         coming, words = load_chunk(strip, addresses, time + CHUNK), peek(inbox, time + CHUNK, far)
-        found = ()
+        found, d_found = (), ()
         for tick in tl.static_range(CHUNK):
             cost = scaled(costs[tick], scale)
             starting = time + tick < starts
@@ -135,7 +127,7 @@ def forward(
                 SOFT,
             )
             diagonal = up
-            found += packed
+            found += (packed,)
             if MOVING:
                 d_up, d_queue = pass_on(d_total, d_queue, DOWN)
                 d_total, moves = total_and_shares_tangent(
@@ -146,19 +138,18 @@ def forward(
                     packed,
                 )
                 d_diagonal = d_up
-                found += moves
+                d_found += (moves,)
         send(outbox, time, queue)
         if MOVING:
             send(d_outbox, time, d_queue)
         if keep_shares:
-            place = shares_of(shares, sizes, pair, strip, time, PLANES)
-            for k in tl.static_range(CHUNK * PLANES):
-                tl.store(place + k * LANES, found[k])
+            place, d_place = shares_at(shares, sizes, pair, strip, time, CHANNELS)
+            store_shares(place, found)
+            if MOVING:
+                store_shares(d_place, d_found)
 
     if (begin < end) & (strip.end >= sizes.stop) & (sizes.stop < sizes.finish):
-        record = record_of(
-            checkpoints, pair, strip, checkpoints.after, FORWARD_RECORD * PLANES // 2
-        )
+        record = record_of(checkpoints, pair, strip, checkpoints.after, FORWARD_RECORD * CHANNELS)
         save(record, queue, (total, diagonal), DOWN)
         if MOVING:
             save(record + FORWARD_RECORD, d_queue, (d_total, d_diagonal), DOWN)

@@ -14,6 +14,8 @@ from softdtw.kernels.cuda.slopes import add_gradients, trace_path
 FEW_FEATURES = 8
 """Up to here costs are float64: at a small γ, their rounding to float32 would move the path."""
 MOST_BLOCKS_PER_STRIP = 4096
+CROWD_WARP = {**ONE_WARP, "maxnreg": 168}
+"""Three warps to a scheduler. Loading rows would claim more than the loop along them needs."""
 SMALLEST_CROWD = 4096
 """Fewer pairs than this, one to a lane, leave most of a large GPU idle."""
 
@@ -134,6 +136,6 @@ def crowd_values(x: Tensor, y: Tensor, grid: Grid) -> Tensor:
         sizes = Sizes(*sealed(n, m, pairs, *[0] * 7))  # no strips and no windows
         job = Job._make((sizes, *sealed(first, q), *layout, False))
         crowds.crowd_values[(ceil_div(pairs, LANES),)](
-            job, space, series, penalty, scale_for(grid.gamma), rows, values, soft, **ONE_WARP
+            job, space, series, penalty, scale_for(grid.gamma), rows, values, soft, **CROWD_WARP
         )
     return values
