@@ -9,4 +9,4 @@ data:
   init_args:
     path: null # generated digits
 trainer:
-  max_steps: 800
+  max_steps: 400

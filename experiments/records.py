@@ -53,19 +53,20 @@ class Recorder(Callback):
     The metrics travel in the checkpoint, so a resumed run's file has each step once.
     """
 
-    def __init__(self, config: dict[str, Any], folder: Path | None, name: str) -> None:
-        self.config, self.chosen_folder, self.name = config, folder, name
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.config, self.folder = config, Path()
         self.rows: list[dict[str, float]] = []
 
+    def start(self, folder: Path) -> None:
+        """Called on rank 0, which tells the others its folder in `setup`."""
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / "config.yaml") as file:
+            file.write_text(yaml.safe_dump(self.config, sort_keys=False))
+        print(f"Writing to {folder}", flush=True)
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        folder = self.chosen_folder
-        if trainer.is_global_zero:
-            folder = folder or numbered_folder(Path(trainer.default_root_dir, self.name))
-            folder.mkdir(parents=True, exist_ok=True)
-            with replacing(folder / "config.yaml") as file:
-                file.write_text(yaml.safe_dump(self.config, sort_keys=False))
-            print(f"Writing to {folder}", flush=True)
-        self.folder = Path(trainer.strategy.broadcast(str(folder)))
+        self.folder = Path(trainer.strategy.broadcast(str(self.folder)))
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
@@ -73,7 +74,7 @@ class Recorder(Callback):
         step = trainer.global_step
         if step == (self.rows[-1]["step"] if self.rows else 0):  # gradients are accumulating
             return
-        loss = outputs["loss"] * trainer.accumulate_grad_batches
+        loss = outputs["loss"].detach() * trainer.accumulate_grad_batches
         if not loss.isfinite():  # stop before the last good checkpoint is replaced
             raise FloatingPointError(f"the loss is {float(loss)} at step {step}")
         metrics = {"loss": loss, **trainer.callback_metrics}

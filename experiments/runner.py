@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import warnings
 from pathlib import Path
@@ -14,7 +13,7 @@ from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from experiments.base import Data, Experiment, reseed
-from experiments.records import CHECKPOINT, Recorder, read_checkpoint, replacing
+from experiments.records import CHECKPOINT, Recorder, numbered_folder, read_checkpoint, replacing
 
 FIXED_BY_CHECKPOINT = ("seed_everything", "model", "data")
 HAS_GPU = torch.cuda.is_available()
@@ -109,23 +108,9 @@ class Runner(LightningCLI):
                 "Give --ckpt_path alone to resume, or leave it out to start a new run."
             )
 
-    def choose_folder(self) -> Path | None:
-        """The folder to write to, or None for a new numbered one."""
-        asked, checkpoint = self.config.fit.run_dir, Path(self.config.fit.ckpt_path or "")
-        own = checkpoint.parent if checkpoint.name == CHECKPOINT else None
-        if asked is None or (own and own.resolve() == Path(asked).resolve()):
-            return own
-        # Later ranks may find the folder that rank 0 has just made.
-        first = all(
-            os.environ.get(rank, "0") == "0" for rank in ("LOCAL_RANK", "NODE_RANK", "RANK")
-        )
-        if first and Path(asked).exists() and any(Path(asked).iterdir()):
-            raise ValueError(f"{asked} is not empty: name a new --run_dir, or resume its run")
-        return Path(asked)
-
     def instantiate_classes(self) -> None:
         try:
-            self.recorder = Recorder(self.settings, self.choose_folder(), self.name)
+            self.recorder = Recorder(self.settings)
             super().instantiate_classes()
             self.datamodule.seed = self.config.fit.seed_everything
             self.model.build(self.datamodule)
@@ -134,6 +119,24 @@ class Runner(LightningCLI):
 
     def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Any]) -> Trainer:
         return super()._instantiate_trainer(config, [*callbacks, self.recorder])
+
+    def before_fit(self) -> None:
+        if not self.trainer.is_global_zero:
+            return
+        try:
+            self.recorder.start(self.choose_folder())
+        except OSError as error:
+            sys.exit(f"error: {error}")
+
+    def choose_folder(self) -> Path:
+        """The resumed run's own folder, or one that holds nothing to overwrite."""
+        asked, checkpoint = self.config.fit.run_dir, Path(self.config.fit.ckpt_path or "")
+        own = checkpoint.parent if checkpoint.name == CHECKPOINT else None
+        if asked is None or (own and own.resolve() == Path(asked).resolve()):
+            return own or numbered_folder(Path(self.trainer.default_root_dir, self.name))
+        if Path(asked).exists() and any(Path(asked).iterdir()):
+            raise FileExistsError(f"{asked} is not empty: name a new --run_dir, or resume its run")
+        return Path(asked)
 
     def after_fit(self) -> None:
         self.folder = self.model.folder = self.recorder.folder

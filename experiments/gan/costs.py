@@ -20,19 +20,21 @@ def gromov_dtw(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
 
     Those are the nearest in each row without warping. The rest keep that cost, an upper bound.
     """
-    length = xs.shape[1]
-
-    def solved(x: Tensor, y: Tensor) -> Tensor:
-        # γ is scaled to costs that sum over a whole path. The search is short, because its
-        # errors average out over the steps of training.
-        return softdtw.gromov_dtw(x, y, 4 * length * gamma, rescale=False, starts=1, max_iter=1)
-
+    length, kept = xs.shape[1], max(1, len(ys) // 16)
     within_x, within_y = (torch.cdist(each, each).square().flatten(1) for each in (xs, ys))
     unwarped = torch.cdist(within_x, within_y).square()
-    near = unwarped.topk(max(1, len(ys) // 16), largest=False).indices
-    divergences = (
-        solved(xs[:, None], ys[near]) - (solved(xs, xs)[:, None] + solved(ys, ys)[near]) / 2
-    )
+    near = unwarped.topk(kept, largest=False).indices
+    # One call for all three terms. γ is scaled to costs that sum over a whole path, and the search
+    # is short because its errors average out over the steps of training.
+    across, own_x, own_y = softdtw.gromov_dtw(
+        torch.cat([xs.repeat_interleave(kept, 0), xs, ys]),
+        torch.cat([ys.index_select(0, near.flatten()), xs, ys]),
+        gamma=4 * length * gamma,
+        rescale=False,
+        starts=1,
+        max_iter=1,
+    ).split([near.numel(), len(xs), len(ys)])
+    divergences = across.view_as(near) - (own_x[:, None] + own_y[near]) / 2
     return unwarped.scatter(1, near, divergences) / length**2
 
 

@@ -13,6 +13,7 @@ import softdtw.files
 from experiments.base import Data
 from experiments.curves import resample, rotate_randomly, standardize
 
+GENERATED = 2000
 HELD_OUT = 500  # about so many curves, or a third if that is fewer
 # Points that each digit's stroke passes through, as xy on a grid of 10 × 10.
 DIGITS = [
@@ -41,12 +42,12 @@ class Trajectories(Data):
     """
 
     def __init__(
-        self, path: str | None = None, length: int = 24, batch_size: int = 256, rotate: bool = False
+        self, path: str | None = None, length: int = 24, batch_size: int = 192, rotate: bool = False
     ) -> None:
         super().__init__()
         if length < 2 or batch_size < 2 or batch_size % 2:
             raise ValueError(f"need length ≥ 2 and an even batch_size, got {length}, {batch_size}")
-        curves, labels = generated_digits(2000) if path is None else read(Path(path))
+        curves, labels = generated_digits(GENERATED) if path is None else read(Path(path))
         order = torch.randperm(len(curves))
         shapes, labels = standardize(resample(curves[order], length)), labels[order]
         held = torch.zeros(len(shapes), dtype=torch.bool)  # the same share of every class

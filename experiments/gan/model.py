@@ -36,7 +36,7 @@ class GAN(Experiment):
         epsilon: float = 0.04,
         spread: float = 0.7,
         critic: bool = False,
-        codes: int = 64,
+        codes: int = 96,
         learning_rate: float = 0.01,
     ) -> None:
         super().__init__()

@@ -28,7 +28,7 @@ class Generator(nn.Module):
             nn.Linear(HIDDEN, 2 * WAVES),
         )
         orders = torch.arange(1, WAVES + 1)
-        waves = (torch.linspace(0, torch.pi, length)[:, None] * orders).cos() / orders.sqrt()
+        waves = (torch.linspace(0, torch.pi, length)[:, None] * orders).cos() / orders**0.75
         self.register_buffer("waves", waves)
 
     def noise(self, count: int) -> Tensor:

@@ -1,0 +1,101 @@
+"""Print the table of `docs/gan.md` and draw its picture: `python -m experiments.gan.table FILE`."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from statistics import mean
+
+from matplotlib.figure import Figure
+
+import softdtw
+from experiments.base import reseed
+from experiments.gan.data import Trajectories
+from experiments.gan.quality import draw_grid, dtw_in_any_pose, posed, quality
+from experiments.gan.sample import load_generator
+from experiments.tables import fit, print_header, print_row
+
+UPRIGHT = {
+    "Soft-DTW": ["gan"],
+    "Soft-DTW with critic": ["gan-critic"],
+    "Euclidean": ["gan", "--model.cost=euclidean"],
+}
+ROTATED = {
+    "Rotated, Gromov-DTW": ["gan-gromov"],
+    "Rotated, soft-DTW": ["gan-gromov", "--model.cost=soft_dtw"],
+}
+COLUMNS = {
+    "two_sample_accuracy": "{:.0%}",
+    "shape_error": "{:.3f}",
+    "rarest_class_share": "{:.2f}",
+    "novelty": "{:.2f}",
+    "cpu_seconds": "{:.0f}",
+}
+
+
+def run_folder(output: Path, row: str, seed: int) -> Path:
+    return output / row.lower().replace(",", "").replace(" ", "-") / str(seed)
+
+
+def measured(folder: Path, seed: int, config: str, *options: str) -> dict[str, float]:
+    """A run's results. A finished run is not repeated: delete its folder to measure it again."""
+    file = folder / "row.json"
+    if not file.exists():
+        start = time.process_time()
+        results = fit(config, seed, f"--run_dir={folder}", *options).results
+        file.write_text(json.dumps({**results, "cpu_seconds": time.process_time() - start}))
+    return json.loads(file.read_text())
+
+
+def ideal(path: str, seed: int) -> dict[str, float]:
+    """The results that fresh real curves get in place of samples."""
+    reseed(seed)
+    data = Trajectories(path)
+    count = min(2 * len(data.held_out), len(data.train) // 2)
+    fresh, rest = data.train[:count], data.train[count:]
+    return quality(fresh, data.held_out, data.held_out_labels, rest, any_pose=False)
+
+
+def print_summary(row: str, runs: list[dict[str, float]]) -> None:
+    cells = []
+    for name, style in COLUMNS.items():
+        values = [run[name] for run in runs if name in run]
+        summary = [style.format(each(values)) for each in (mean, min, max)] if values else None
+        cells.append("{} ({}–{})".format(*summary) if summary else "")
+    print_row(row, *cells)
+
+
+def picture(path: str, output: Path) -> Figure:
+    """The first samples of each row's first seed, none chosen."""
+    reseed(0)
+    real = Trajectories(path).held_out
+    figure = Figure(figsize=(11, 8), layout="constrained")
+    top, *axes = figure.subplots(1 + len(UPRIGHT) + len(ROTATED))
+    draw_grid(top, real[:48], 24, "Real", color="0.3", linewidth=1.2)
+    for ax, row in zip(axes, [*UPRIGHT, *ROTATED], strict=True):
+        samples = load_generator(run_folder(output, row, 0) / "last.ckpt").sample(48)
+        if row in ROTATED:
+            nearest = softdtw.nearest_neighbors(samples, real, metric=dtw_in_any_pose)[1][:, 0]
+            samples, row = posed(samples, real[nearest]), f"{row} (turned upright)"
+        draw_grid(ax, samples, 24, row, linewidth=1.2)
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path", help="a file of trajectories, as for --data.path")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    path, seeds = arguments.path, range(arguments.seeds)
+    output = Path("runs", "gan-table", Path(path).name.split(".")[0])
+    print_header("Generator", *(name.replace("_", " ") for name in COLUMNS))
+    for row, command in (UPRIGHT | ROTATED).items():
+        options = [*command, f"--data.path={path}"]
+        print_summary(row, [measured(run_folder(output, row, s), s, *options) for s in seeds])
+    print_summary("Real curves", [ideal(path, seed) for seed in seeds])
+    picture(path, output).savefig(output / "samples.png", dpi=80)
+    print(f"\nThe runs and samples.png are in {output}")
+
+
+if __name__ == "__main__":
+    main()
