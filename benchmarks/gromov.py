@@ -122,9 +122,8 @@ def quality(data: Path | None) -> Rows:
     curves = torch.stack([_resampled(*each, 64) for each in zip(drawn, arcs, strict=True)])
     a, b = curves[torch.randint(len(curves), (2, 1000))]
     for gamma in (1.0, 0.1, 0.01):
-        found = partial(gromov_alignment, a, b, gamma)
         name = f"converged, 1,000 pairs of drawings, γ = {gamma:g}"
-        yield name, *(_share(found(**k).converged) for k in ({"starts": 1}, {}, {"starts": 15}))
+        yield row(name, lambda gamma=gamma, **k: gromov_alignment(a, b, gamma, **k).converged)
 
 
 def _gromov_wasserstein(x: Tensor, y: Tensor) -> Tensor:

@@ -218,9 +218,6 @@ def member_spaces(series: Series, lengths: Lengths, distance: Cost, rescale: boo
     return members
 
 
-_members = member_spaces
-
-
 def _medoid(members: Space, shares: Tensor, band: Band) -> int:
     """Of a large set, among the heaviest members and judged by them."""
     mixed = torch.randperm(len(shares), generator=torch.Generator().manual_seed(0)).to(

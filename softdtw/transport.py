@@ -9,6 +9,7 @@ from torch import Tensor
 
 from softdtw.all_pairs import pairwise
 from softdtw.divergences import debiased, soft_dtw_divergence
+from softdtw.eager import eager
 from softdtw.entropic import entropic_transport
 from softdtw.envelope import with_slopes
 from softdtw.inputs import Lengths, Series, as_floats, as_set
@@ -18,6 +19,7 @@ _SHARE_OF_SPREAD = 0.1
 _MISPLACED_MASS = {torch.float32: 1e-5, torch.float64: 1e-9}
 
 
+@eager
 def sinkhorn_divergence(
     xs: Series,
     ys: Series,
@@ -51,6 +53,7 @@ def sinkhorn_divergence(
     return sinkhorn_divergence_from_cost(across, within[0], within[1], epsilon)
 
 
+@eager
 def sinkhorn_divergence_from_cost(
     across: Any, within_x: Any, within_y: Any, epsilon: float | None = None
 ) -> Tensor:

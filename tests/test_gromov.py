@@ -11,6 +11,8 @@ from torch.nn.utils.rnn import pack_sequence, pad_sequence
 import softdtw
 from softdtw import gromov_alignment, gromov_dtw, gromov_dtw_divergence
 from softdtw.gromov import solver
+from softdtw.gromov.spaces import space_of
+from softdtw.inputs import Batch
 from tests import reference
 from tests.gromov_reference import disguised, distortion, every_path, gaps, loops, optimum, walks
 
@@ -136,6 +138,12 @@ def test_precomputed_and_callable_sides_agree_with_named_ones(gamma):
         torch.testing.assert_close(with_gradients(route, x, y), expected, rtol=1e-6, atol=1e-6)
 
 
+def test_the_largest_distance_is_found_without_the_matrix():
+    points = torch.cat([walks(20, 300, 2), loops(20, 300), torch.randn(20, 300, 2)]).double()
+    expected = reference.cost_table(points, points).amax((1, 2))
+    torch.testing.assert_close(space_of(Batch(points, None), "sqeuclidean", False).size, expected)
+
+
 def test_a_list_of_precomputed_matrices():
     xs, y = [walks(n, 2) for n in (5, 9)], walks(7, 3)
     matrices = [torch.cdist(each, each) for each in xs]
@@ -166,12 +174,13 @@ def test_a_pair_ignores_its_batch_and_padding(distance, gamma, band, device):
 @GAMMAS
 def test_looking_seldom_and_cutting_the_batch_change_nothing(distance, gamma, monkeypatch):
     x, y = walks(4, 1, 14, 2).double(), walks(5, 11, 2).double()
-    expected = gromov_alignment(x, y, gamma, distance=distance)
+    measure = partial(gromov_alignment, x, y, gamma, distance=distance, y_lengths=[2, 11, 5, 1, 9])
+    expected = measure()
     assert expected.alignment.shape == (4, 5, 14, 11)
     monkeypatch.setitem(solver._STEPS_BETWEEN_LOOKS, "cpu", 4)
     for name in ("_LOW_RANK_BYTES", "_DENSE_BYTES"):
         monkeypatch.setattr(f"softdtw.gromov.pairs.{name}", 50_000)
-    torch.testing.assert_close(gromov_alignment(x, y, gamma, distance=distance), expected)
+    torch.testing.assert_close(measure()[:3], expected[:3])
 
 
 @pytest.mark.parametrize(("distance", "gamma"), [("sqeuclidean", 0.3), ("euclidean", 0.0)])
@@ -298,6 +307,17 @@ def test_divergence_and_loss(m):
     assert value.abs() < 1e-12 and slope.abs().max() < 1e-9
     with pytest.raises(ValueError, match="ambiguous"):
         softdtw.nn.GromovDTWLoss()(x[0], y[0])
+
+
+def test_a_compiled_step_leaves_the_solver_alone():
+    def step(x, y):
+        return gromov_dtw(x.sin(), y, 0.5)
+
+    x, y = walks(2, 7, 2), walks(2, 6, 3)
+    graphs = []
+    compiled = torch.compile(step, backend=lambda graph, _: graphs.append(graph) or graph)
+    torch.testing.assert_close(with_gradients(compiled, x, y), with_gradients(step, x, y))
+    assert sum(len(each.graph.nodes) for each in graphs) < 30
 
 
 def test_loss_trains_gamma_and_a_distance_module():

@@ -1,8 +1,8 @@
 """Gromov-DTW, which compares two series through their own distance matrices.
 
-`spaces` turns a series into its geometry, `dense` and `low_rank` are two forms of the algebra of a
-pair, `solver` iterates on either from the paths of `starts`, `pairs` takes a batch through all of
-that, and `functional` is the public front.
+`spaces` turns a series into its geometry. `dense` and `low_rank` are two forms of the algebra of a
+pair, and `solver` iterates on either, from the paths of `starts`. `pairs` cuts a batch into pieces,
+`piece` takes one through all of that, and `functional` is the public front.
 """
 
 from softdtw.gromov.frames import frame_wasserstein

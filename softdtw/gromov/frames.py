@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from softdtw.checks import broadcast_batches
+from softdtw.eager import eager
 from softdtw.envelope import is_followed, with_slopes
 from softdtw.inputs import as_floats
 
 _KEPT_PIXELS, _BLOCKS_ACROSS = 64, 8
 
 
+@eager
 def frame_wasserstein(x: Any, y: Any, shape: tuple[int, int] | None = None) -> Tensor:
     """`[..., n, m]`: the 2-Wasserstein distance, in pixels, between the frames of two videos.
 

@@ -1,28 +1,25 @@
-"""From two batches of spaces to the solution of every pair, with its derivatives."""
+"""Every pair of two batches of spaces that broadcast, solved a piece at a time."""
 
 import math
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from softdtw import operators
-from softdtw.bands import Band, Itakura, as_band
+from softdtw.bands import Band, as_band
 from softdtw.checks import broadcast_batches, require_memory
-from softdtw.envelope import is_followed, with_slopes
-from softdtw.gromov.dense import Dense, path_table
-from softdtw.gromov.low_rank import SQUARED, Basis, LowRank
-from softdtw.gromov.solver import Form, hard_search, soft_search, take
+from softdtw.eager import eager
+from softdtw.gromov.piece import Search, Solution, solve_piece
+from softdtw.gromov.solver import take
 from softdtw.gromov.spaces import Space
 from softdtw.gromov.starts import landmarks
-from softdtw.inputs import Batch
-from softdtw.problem import Problem, non_negative
+from softdtw.inputs import moved
+from softdtw.problem import non_negative
 
 STARTS, MAX_ITER, TOL = 5, 200, 1e-4
-# Outside these, in the unit of a pair, γ no longer changes the alignment.
-_COLDEST, _HOTTEST = 1e-12, 1e15
 # What one piece's series or matrices may take, over all starts.
 _LOW_RANK_BYTES, _DENSE_BYTES, _GPU_BYTES = 2**25, 2**23, 2**30
 
@@ -36,19 +33,6 @@ class SolverOptions(TypedDict, total=False):
     tol: float
 
 
-class Solution(NamedTuple):
-    """What the solver found for each pair."""
-
-    value: Tensor
-    """`[...]`."""
-    alignment: Tensor
-    """`[..., n, m]`: the path, or with γ > 0 the probability of each cell."""
-    converged: Tensor
-    """`[...]` bool."""
-    iterations: Tensor
-    """`[...]` int64: the steps taken from the start that won."""
-
-
 def require_count(**numbers: Any) -> None:
     """Refuse any of the named numbers that is not whole and positive."""
     for name, number in numbers.items():
@@ -56,6 +40,7 @@ def require_count(**numbers: Any) -> None:
             raise ValueError(f"{name} must be a whole number of at least 1, got {number!r}")
 
 
+@eager
 def solve(
     x: Space,
     y: Space,
@@ -77,31 +62,64 @@ def solve(
     options = {"gamma": gamma, "band": band}
     shapes = {name: each.shape for name, each in options.items() if isinstance(each, Tensor)}
     batch = broadcast_batches(x=x.size.shape, y=y.size.shape, **shapes)
-    count, n, m = math.prod(batch), x.values.shape[-2], y.values.shape[-2]
-
-    if x.has_points and y.has_points:
-        room, entry = _LOW_RANK_BYTES, (n + m) * (x.values.shape[-1] + y.values.shape[-1] + 2)
-    else:
-        room, entry = _DENSE_BYTES, n * n + m * m
-    size = 8 * (4 * starts * entry + aligned * (count + 1) * n * m)
+    n, m = x.values.shape[-2], y.values.shape[-2]
+    size = 4 * starts * _bytes(x, y, n, m) + 8 * aligned * (math.prod(batch) + 1) * n * m
     require_memory(size, device, "Gromov-DTW on these series", "use shorter series or fewer")
     if not (x.has_points and y.has_points):
         x, y = x.with_matrix(), y.with_matrix()
-    piece = max(1, (_GPU_BYTES if device.type == "cuda" else room) // (8 * starts * entry))
 
-    marks = landmarks(x, starts, 0), landmarks(y, starts, 1)
-    found = []
-    with torch.autocast(device.type, enabled=False):
-        for pairs in torch.arange(count, device=device).split(piece):
-            part = partial(_part, batch, pairs)
-            first, second = (
-                Space(part(each.values, 2), part(each.size), part(each.lengths), *each[3:])
-                for each in (x, y)
-            )
-            search = _Search([part(each, 3) for each in marks], part(band), max_iter, tol)
-            found.append(_solve_flat(first, second, part(gamma), search, aligned))
-    parts = map(torch.cat, zip(*found, strict=True))
-    return Solution(*(each.view((*batch, *each.shape[1:])) for each in parts))
+    sides = (x, landmarks(x, starts, 0)), (y, landmarks(y, starts, 1))
+    pieces, found = _pieces(x, y, batch, starts), []
+    for pairs, *steps in pieces:
+        part, spaces, marks = partial(_part, batch, pairs), [], []
+        for (space, own_marks), own_steps in zip(sides, steps, strict=True):
+            space = space.cropped(own_steps)
+            own = part(space.values, 2), part(space.size), part(space.lengths)
+            spaces.append(Space(*own, space.has_points, space.dtype, space.device))
+            marks.append(part(own_marks[..., :own_steps, :], 3))
+        with torch.autocast(device.type, enabled=False):
+            search = Search(marks, part(band), max_iter, tol, aligned)
+            solution = solve_piece(spaces[0], spaces[1], part(gamma), search)
+        if aligned:
+            table = pad(solution.alignment, (0, m - steps[1], 0, n - steps[0]))
+            solution = solution._replace(alignment=table)
+        found.append(solution)
+    whole = Solution(*map(torch.cat, zip(*found, strict=True)))
+    if x.lengths is not None or y.lengths is not None:
+        whole = take(whole, torch.cat([piece[0] for piece in pieces]).argsort())
+    return Solution(*(each.view((*batch, *each.shape[1:])) for each in whole))
+
+
+def _bytes(x: Space, y: Space, n: int, m: int) -> int:
+    """Of the two sides of one pair of n by m steps, in the form that solves it."""
+    if x.has_points and y.has_points:
+        return 8 * (n + m) * (x.values.shape[-1] + y.values.shape[-1] + 2)
+    return 8 * (n * n + m * m)
+
+
+def _pieces(
+    x: Space, y: Space, batch: tuple[int, ...], starts: int
+) -> list[tuple[Tensor, int, int]]:
+    """Flat places of the batch that are solved together, and the most steps of their x and y."""
+    n, m, count = x.values.shape[-2], y.values.shape[-2], math.prod(batch)
+    room = _GPU_BYTES if x.values.is_cuda else _LOW_RANK_BYTES if x.has_points else _DENSE_BYTES
+    if (x.lengths is None and y.lengths is None) or not count:
+        places = torch.arange(count, device=x.values.device)
+        most = max(1, room // (starts * _bytes(x, y, n, m)))
+        return [(each, n, m) for each in places.split(most)]
+    # The longest go first, and much shorter ones wait for a piece with less padding.
+    steps = torch.stack([each.as_batch().counts().expand(batch).flatten() for each in (x, y)]).cpu()
+    shortness, order = steps.sum(0).neg().sort(stable=True)
+    pieces, start = [], 0
+    while start < count:
+        longest = -int(shortness[start])
+        most = max(1, room // (starts * _bytes(x, y, longest // 2, longest - longest // 2)))
+        alike = int(torch.searchsorted(shortness, -(longest // 2))) - start
+        chosen = order[start : start + min(most, max(alike, most // 16))]
+        heights, widths = steps[:, chosen].amax(1).tolist()
+        pieces.append((moved(chosen, x.values.device), heights, widths))
+        start += len(chosen)
+    return pieces
 
 
 def _part(batch: tuple[int, ...], pairs: Tensor, each: Any, own_dimensions: int = 0) -> Any:
@@ -111,73 +129,3 @@ def _part(batch: tuple[int, ...], pairs: Tensor, each: Any, own_dimensions: int 
     shape = each.shape[: each.ndim - own_dimensions]
     index = torch.arange(shape.numel(), device=pairs.device).view(shape).expand(batch).take(pairs)
     return each.reshape(shape.numel(), *each.shape[len(shape) :]).index_select(0, index)
-
-
-class _Search(NamedTuple):
-    marks: list[Tensor]
-    band: int | Tensor | Itakura | None
-    max_iter: int
-    tol: float
-
-
-def _solve_flat(
-    x: Space, y: Space, gamma: float | Tensor, search: _Search, aligned: bool
-) -> Solution:
-    soft, dtype = isinstance(gamma, Tensor) or gamma > 0, torch.promote_types(x.dtype, y.dtype)
-    variables, scale, weight = _in_own_units(x, y, gamma if soft else None)
-    if x.has_points:
-        basis = Basis.between(*variables)
-        variables = basis.lifted(*variables, scale)
-    else:  # it takes float64 to tell a path with no distortion from one with little
-        variables = tuple((each * scale).to(dtype if soft else torch.float64) for each in variables)
-    rows, columns = (each.to(dtype) for each in search.marks)
-    pairs, starts = rows.shape[:2]
-    ends = Batch(rows[:, 0], x.lengths), Batch(columns[:, 0], y.lengths)
-    grid = Problem.of_series(*ends, gamma=float(soft), band=search.band).grid
-    if grid.band is not None:
-        grid = grid._replace(band=grid.band.expand(pairs, -1, -1))
-    fixed = variables[0].detach(), variables[1].detach(), grid, dtype
-    form: Form = LowRank(*fixed, basis) if x.has_points else Dense(*fixed)
-
-    owners = torch.arange(pairs * starts, device=rows.device) // starts
-    trials = take(form, owners) if starts > 1 else form
-    spans = operators.series_path(
-        rows.flatten(0, 1), columns.flatten(0, 1), SQUARED, *trials.grid._replace(gamma=0.0)
-    )
-    followed, alignment = is_followed(*variables), rows.new_empty(pairs, 0, 0)
-    if soft:
-        found = soft_search(form, trials, spans, search.max_iter, search.tol)
-        value, converged, iterations, field, plan, *_ = found
-        alignment = form.alignment(field, plan) if aligned else alignment
-        slopes = form.soft_slopes(field, plan) if followed else ()
-    else:
-        value, converged, iterations, spans, *_ = hard_search(form, trials, spans, search.max_iter)
-        value = value.clamp_min(0)
-        alignment = path_table(spans, columns.shape[2]).to(dtype) if aligned else alignment
-        slopes = form.path_slopes(spans) if followed else ()
-    if followed:
-        value = with_slopes(value, variables, slopes)
-    broken = weight.isnan()
-    alignment = alignment.masked_fill(broken.view(-1, 1, 1), math.nan)
-    return Solution(value * weight, alignment, converged & ~broken, iterations)
-
-
-def _in_own_units(
-    x: Space, y: Space, gamma: float | Tensor | None
-) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-    """Both sides' values, the larger of size 1; the scale that makes γ 2; and the unit of F.
-
-    That unit is NaN for a pair in which a series was not finite. All the rest is finite.
-    """
-    largest = x.size.maximum(y.size).detach()
-    unit = largest.where(largest > 0, 1)
-    half = torch.ones_like(unit)
-    if gamma is not None:
-        half = (gamma / unit.square()).clamp(_COLDEST, _HOTTEST) / 2
-
-    def scaled(side: Space) -> Tensor:
-        share = (side.size / unit).where((side.size > 0) & (largest > 0), 1).view(-1, 1, 1)
-        return side.values * (share.sqrt() if side.has_points else share)
-
-    weight = (unit.square() * half).masked_fill(largest.isnan(), math.nan)
-    return (scaled(x), scaled(y)), half.rsqrt().view(-1, 1, 1), weight

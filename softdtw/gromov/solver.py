@@ -134,7 +134,8 @@ def _soft_step(form: Form, old: Soft, tol: float) -> Soft:
 def _iterate(step: Callable[[Form, State], State], form: Form, state: State, steps: int) -> State:
     """Up to `steps` steps. A step leaves a converged pair as it is, so dropping it can wait."""
     device = state.value.device
-    places, finished = torch.arange(len(state.value), device=device), []
+    places = torch.arange(len(state.value), device=device)
+    finished: list[tuple[Tensor, ...]] = []
     for count in range(1, steps + 1):
         if count % _STEPS_BETWEEN_LOOKS[device.type] == 0:
             left = len(places) - int(state.converged.sum())
@@ -142,14 +143,15 @@ def _iterate(step: Callable[[Form, State], State], form: Form, state: State, ste
                 break
             if 8 * left <= 7 * len(places):
                 order = state.converged.byte().argsort(stable=True)
-                going, done = order[:left], order[left:]
+                going: Tensor = order[:left]
+                done: Tensor = order[left:]
                 finished.append((places[done], *take(state, done)))
                 places, form, state = places[going], take(form, going), take(state, going)
         state = step(form, state)
     if not finished:
         return state
-    places, *parts = (torch.cat(each) for each in zip(*finished, (places, *state), strict=True))
-    return take(type(state)(*parts), places.argsort())
+    parts = [torch.cat(each) for each in zip(*finished, (places, *state), strict=True)]
+    return take(type(state)(*parts[1:]), parts[0].argsort())
 
 
 def _winners(state: State, pairs: int) -> State:

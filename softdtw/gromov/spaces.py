@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from softdtw.costs import METRICS, Cost, as_metric, cost_table
+from softdtw.eager import eager
 from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
 from softdtw.kernels import Metric
 from softdtw.problem import near_kernels
@@ -41,6 +42,10 @@ class Space(NamedTuple):
         """Index the leading batch dimensions."""
         values, lengths = self.as_batch().select(index)
         return self._replace(values=values, size=self.size[index], lengths=lengths)
+
+    def cropped(self, steps: int) -> "Space":
+        """Without the padding past `steps`."""
+        return self._replace(values=self.values[..., :steps, : None if self.has_points else steps])
 
     def as_batch(self) -> Batch:
         """The values and their lengths."""
@@ -105,6 +110,7 @@ def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batc
     return as_batch(series, lengths, name)
 
 
+@eager
 def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> Space:
     """The geometry of each series under one distance; differentiable."""
     dtype, device = series.values.dtype, series.values.device
@@ -163,18 +169,28 @@ def _centred_points(series: Batch, distance: str) -> Tensor:
 
 def _largest_square(points: Tensor) -> Tensor:
     """`[...]`: the largest squared distance, without holding or differentiating a whole matrix."""
-    n = points.shape[-2]
-    flat = points.detach().reshape(-1, *points.shape[-2:])
-    squares = flat.square().sum(-1, keepdim=True)
-    left = torch.cat([-2 * flat, torch.ones_like(squares)], -1)
-    right = torch.cat([flat.mT, squares.mT], -2)
+    end = _end_of_diameter(points.detach().reshape(-1, *points.shape[-2:]))
+    end = points.take_along_dim(end.view(*points.shape[:-2], 1, 1), -2)
+    return (points - end).square().sum(-1).max(-1).values
+
+
+def _end_of_diameter(points: Tensor) -> Tensor:
+    """`[count]` indices into `[count, n, d]`."""
+    count, n, _ = points.shape
+    squares = points.square().sum(2)
+    left = torch.cat([-2 * points, torch.ones_like(squares)[..., None]], 2)
+    right = torch.cat([points.mT, squares[:, None]], 1)
+    radii, order = squares.sort(1, descending=True)
+    left = left.take_along_dim(order[..., None], 1)
+    # One end is at least half of any distance away from the origin, which rules out most points.
+    known = (left[:, :1] @ right).amax(2) + radii[:, :1]
+    candidates = (4 * radii >= known).sum(1).clamp_min(1).tolist()
     rows = max(32, _CELLS_AT_A_TIME[points.device.type] // n)
-    count = max(1, rows // n)
-    reach = torch.cat(
-        [
-            torch.cat([(some @ columns).amax(-1) for some in block.split(rows, 1)], 1)
-            for block, columns in zip(left.split(count), right.split(count), strict=True)
-        ]
-    )
-    end = (reach + squares[..., 0]).argmax(-1).view(*points.shape[:-2], 1, 1)
-    return (points - points.take_along_dim(end, -2)).square().sum(-1).max(-1).values
+    step = max(1, rows // max(candidates, default=1))
+    reach = torch.full_like(radii, -math.inf)
+    for first in range(0, count, step):
+        series, most = slice(first, first + step), max(candidates[first : first + step])
+        for row in range(0, most, rows):
+            block = series, slice(row, min(row + rows, most))
+            reach[block] = (left[block] @ right[series]).amax(2)
+    return order.gather(1, (reach + radii).argmax(1, keepdim=True))[:, 0]
