@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,7 +44,7 @@ def as_band(band: Band, device: torch.device) -> int | Tensor | Itakura | None:
         return moved(as_integers(band, 0, None, "band"), device)
     if band < 0:
         raise ValueError(f"band must be at least 0, got {band}; None means no band")
-    return band
+    return min(band, 2**31)
 
 
 def column_ranges(
@@ -51,26 +52,33 @@ def column_ranges(
 ) -> Tensor:
     """`[..., rows, 2]` int32: `start` and `stop` for pairs of `n` by `m` steps."""
 
-    def per_pair(number: int | Tensor) -> Tensor:
-        # Float64 is exact for these whole numbers, and divides much faster than int64.
-        if isinstance(number, Tensor):
-            return number[..., None].double()
-        return torch.full((), number, dtype=torch.float64, device=device)
-
-    height, width = per_pair(n - 1), per_pair(m - 1)
-    radius = per_pair(0 if isinstance(band, Itakura) else band)
-    row = torch.arange(rows, dtype=torch.float64, device=device)
-    # A cell is kept when |column · height - row · width| is at most `reach`.
-    reach = (radius * height.minimum(width)).maximum(height.maximum(width) / 2)
-    centre, divisor = row * width, height.clamp_min(0.5)
+    # Float64 is exact for these whole numbers, and divides much faster than int64.
+    height, width, radius = (
+        each[..., None].double() if isinstance(each, Tensor) else each
+        for each in (n - 1, m - 1, 0 if isinstance(band, Itakura) else band)
+    )
+    # A cell is kept when |column · height - row · width| is at most half of `reach`.
+    reach = _larger(2 * radius * _smaller(height, width), _larger(height, width))
+    centre = torch.arange(rows, dtype=torch.float64, device=device) * (2 * width)
+    divisor = _larger(2 * height, 1)
     first, last = (centre - reach) / divisor, (centre + reach) / divisor
     if isinstance(band, Itakura):
         slope, behind = band.max_slope, centre / divisor
         ahead, rounding = width - behind, 1e-12 * width
         first = first.minimum((behind / slope).maximum(width - ahead * slope) - rounding)
         last = last.maximum((behind * slope).minimum(width - ahead / slope) + rounding)
-    start, stop = first.ceil().clamp_min(0), last.minimum(width) + 1
-    return torch.stack([start.minimum(width).int(), stop.int()], -1)
+    limit = width[..., None] + 1 if isinstance(width, Tensor) else width + 1
+    return torch.stack([first.ceil().clamp_min(0), last + 1], -1).clamp_max(limit).int()
+
+
+def _larger(a: Any, b: Any) -> Any:
+    """The maximum of tensors or numbers. Numbers stay numbers, which saves a launch."""
+    a, b = (b, a) if isinstance(b, Tensor) else (a, b)
+    return a.clamp_min(b) if isinstance(a, Tensor) else max(a, b)
+
+
+def _smaller(a: Any, b: Any) -> Any:
+    return a + b - _larger(a, b)
 
 
 def widest_row(band: int | Tensor | Itakura | None, n: int | Tensor, m: int) -> int:

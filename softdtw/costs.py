@@ -116,14 +116,13 @@ class _L1Table(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         x, y = ctx.saved_tensors
-        grad_x, grad_y = [], []
         for feature in range(x.shape[-1]):
             pull = weights * _differences(x, y, feature).detach().sign()
-            grad_x.append(pull.sum(-1))
-            grad_y.append(-pull.sum(-2))
-        return torch.stack(grad_x, -1).sum_to_size(x.shape), torch.stack(grad_y, -1).sum_to_size(
-            y.shape
-        )
+            if feature == 0:  # one allocation: small results between the tables fragment the heap
+                grad_x = pull.new_empty(*pull.shape[:-2], *x.shape[-2:])
+                grad_y = pull.new_empty(*pull.shape[:-2], *y.shape[-2:])
+            grad_x[..., feature], grad_y[..., feature] = pull.sum(-1), -pull.sum(-2)
+        return grad_x.sum_to_size(x.shape), grad_y.sum_to_size(y.shape)
 
 
 class _L1TableWithJvp(_L1Table):

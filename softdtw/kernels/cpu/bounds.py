@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from softdtw.kernels.cpu.compiling import Array, entry_point, filled
+from softdtw.kernels.cpu.moves import load, store
 from softdtw.kernels.cpu.threads import share, take_ticket
-from softdtw.kernels.cpu.vectors import LANES, fma, full, load, minimum, store
+from softdtw.kernels.cpu.vectors import LANES, fma, full, minimum
 
 
 @cache

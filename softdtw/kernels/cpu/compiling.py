@@ -9,7 +9,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from softdtw.kernels.cpu.vectors import LANES, full, store
+from softdtw.kernels.cpu.moves import store
+from softdtw.kernels.cpu.vectors import LANES, full
 
 Array = Any  # the annotation for an array in compiled code
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}

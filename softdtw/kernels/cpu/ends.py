@@ -1,14 +1,12 @@
-"""The last row: from the forward edge to the values, and to the flow that starts back up.
-
-A flow is laid out like an edge, after one spare vector.
-"""
+"""The last row: from the forward edge to the values, and to the flow that starts back up."""
 
 import math
 
 import numpy as np
 
 from softdtw.kernels.cpu.compiling import Array, borrowing, inlined
-from softdtw.kernels.cpu.groups import NEVER, Group, entry, least_by_pair, sum_by_pair
+from softdtw.kernels.cpu.groups import MARGIN, NEVER, Group, entry, least_by_pair, sum_by_pair
+from softdtw.kernels.cpu.moves import load, store
 from softdtw.kernels.cpu.strips import EXPONENT, LOG2_E, MANTISSA, TANGENT
 from softdtw.kernels.cpu.vectors import (
     LANES,
@@ -17,9 +15,7 @@ from softdtw.kernels.cpu.vectors import (
     full,
     is_double,
     lane_of,
-    load,
     minimum,
-    store,
     where,
 )
 from softdtw.kernels.cpu.weights import at_exponent
@@ -33,7 +29,7 @@ _FLOAT32_EXPONENTS = 2**22
 def _end_exponents(group: Group, edge: Array, step: int, first: Vector) -> Vector:
     column = step - group.lag
     ends = (column >= first) & (column < group.y_lengths)
-    return where(ends, load(edge[EXPONENT], step * group.across), math.inf)
+    return where(ends, load(edge[EXPONENT], step * group.across + MARGIN - LANES), math.inf)
 
 
 @borrowing
@@ -53,13 +49,14 @@ def finish(group: Group, edge: Array, faults: Vector, flow: Array, values: Array
     total, best = full(edge, 0), full(first, NEVER)
     for step in steps:
         exponent = _end_exponents(group, edge, step, first)
-        weight = at_exponent(load(edge[MANTISSA], step * group.across), exponent, least)
-        store(flow, step * group.across + LANES, weight)
+        at = step * group.across + MARGIN - LANES
+        weight = at_exponent(load(edge[MANTISSA], at), exponent, least)
+        store(flow, at, weight)
         total += weight
         best = where(exponent == least, minimum(best, step - group.lag), best)
     total, best = sum_by_pair(group, total), least_by_pair(group, best)
     for step in steps:
-        at = step * group.across + LANES
+        at = step * group.across + MARGIN - LANES
         share = (
             load(flow, at) / total if gamma else where(step - group.lag == best, full(edge, 1), 0)
         )
@@ -71,7 +68,7 @@ def finish(group: Group, edge: Array, faults: Vector, flow: Array, values: Array
         if gamma and value < math.inf:
             scale = lane_of(full(edge, LOG2_E / gamma), 0)  # as rounded in the sweep
             value = (value - math.log2(np.float64(lane_of(total, p)))) / scale
-        values[entry(values, group.pairs, group.members[p])] = value
+        values[entry(values.shape[:2], group.pairs.columns, group.members[p])] = value
 
 
 @borrowing
@@ -79,24 +76,24 @@ def finish_tangent(group: Group, edge: Array, flow: Array, moved: Array) -> None
     """Write into `moved` the tangent of the `flow` that `finish` wrote."""
     if not (group.pairs.gamma and group.pairs.subsequence):
         return
-    places = range(LANES, (group.columns + group.height) * group.across, LANES)
+    places = range(MARGIN, MARGIN + group.columns * group.across, LANES)
     mean = full(edge, 0)
     for at in places:
-        share = load(flow, at + LANES)
+        share = load(flow, at)
         mean += where(share > 0, share * load(edge[TANGENT], at), 0)
     mean = sum_by_pair(group, mean)
     for at in places:
-        share = load(flow, at + LANES)
+        share = load(flow, at)
         change = share * (mean - load(edge[TANGENT], at)) / group.pairs.gamma
-        store(moved, at + LANES, where(share > 0, change, 0))
+        store(moved, at, where(share > 0, change, 0))
 
 
 @borrowing
 def fed_columns(group: Group, flow: Array, start: int, stop: int) -> tuple[int, int]:
     """Narrow the columns `start:stop` to those from the first to the last that has any flow."""
     low, high = max(start, 0) * group.across, min(stop, group.columns) * group.across
-    while low < high and flow[low + 2 * LANES] == 0:
+    while low < high and flow[low + MARGIN] == 0:
         low += 1
-    while low < high and flow[high - 1 + 2 * LANES] == 0:
+    while low < high and flow[high - 1 + MARGIN] == 0:
         high -= 1
     return low // group.across, (high + group.across - 1) // group.across

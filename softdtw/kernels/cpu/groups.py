@@ -6,8 +6,8 @@ its own rows. Lane `k * across + p` holds the row k above the strip's bottom in 
 t works on column `t + k - height`, so each row runs one column ahead of the row below it.
 
 Strips are counted up from each pair's last row, so that all pairs end on the same edge. Whatever
-belongs to columns is stored at `(column + height) * across + p`, which puts the items that a step
-needs side by side at `t * across`.
+belongs to columns is stored at `MARGIN + column * across + p`, which puts the items that a step
+needs side by side: its `window`.
 """
 
 from typing import NamedTuple
@@ -15,20 +15,22 @@ from typing import NamedTuple
 import numpy as np
 
 from softdtw.kernels.cpu.compiling import Array, allocating, filled, inlined
+from softdtw.kernels.cpu.moves import load, rotated
 from softdtw.kernels.cpu.vectors import (
     LANES,
+    TILE,
     Vector,
+    any_lane,
     full,
     highest,
-    load,
     lowest,
     minimum,
-    shift_down,
     where,
     with_lane,
 )
 
 NEVER = 2**31 - 1
+MARGIN = 2 * LANES
 
 
 class Pairs(NamedTuple):
@@ -63,22 +65,30 @@ class Group(NamedTuple):
 
 
 class Strip(NamedTuple):
+    """All that the recursions know of a group. Its steps are counted from 0."""
+
     number: int
+    across: int
+    height: int
+    gamma: float
     first: int
-    """Its first step. The top row is then one column short of the band, and reads its diagonal."""
+    """The top row begins one column short of this, where it reads its diagonal."""
     steps: int
     row: Vector
+    column: Vector
+    """Each lane's column at step 0."""
     start: Vector
     stop: Vector
     opening: Vector
-    """Paths may begin in the columns below this."""
+    """Paths may begin in the columns below this, which takes `opening_steps`."""
+    opening_steps: int
 
 
 @inlined
-def entry(array: Array, pairs: Pairs, pair: int) -> tuple[int, int]:
-    """The index of a pair in an array that broadcasts over the batch."""
-    i, j = divmod(pair, pairs.columns) if pair >= pairs.columns else (0, pair)
-    return min(i, array.shape[0] - 1), min(j, array.shape[1] - 1)
+def entry(shape: tuple[int, int], columns: int, pair: int) -> tuple[int, int]:
+    """The index of a pair in an array that broadcasts over a batch of so many columns."""
+    i, j = divmod(pair, columns) if pair >= columns else (0, pair)
+    return i if shape[0] > 1 else 0, j if shape[1] > 1 else 0
 
 
 @inlined
@@ -86,7 +96,7 @@ def in_lanes(array: Array, like: Array, pairs: Pairs, members: Array, across: in
     """Each member's entry of `array` in all of its lanes, and 0 in the lanes of no member."""
     vector = full(like, 0)
     for p in range(len(members)):
-        number = array[entry(array, pairs, members[p])]
+        number = array[entry(array.shape[:2], pairs.columns, members[p])]
         for lane in range(p, LANES, across):
             vector = with_lane(vector, lane, number)
     return vector
@@ -104,9 +114,9 @@ def make_group(pairs: Pairs, members: Array, across: int) -> Group:
     starts = filled(pairs.band, 1, strips * LANES, NEVER)[0]
     stops = filled(pairs.band, 1, strips * LANES, 0)[0]
     for p in range(len(members)):
-        n = pairs.x_lengths[entry(pairs.x_lengths, pairs, members[p])]
-        m = pairs.y_lengths[entry(pairs.y_lengths, pairs, members[p])]
-        band = pairs.band[entry(pairs.band, pairs, members[p])]
+        n = pairs.x_lengths[entry(pairs.x_lengths.shape[:2], pairs.columns, members[p])]
+        m = pairs.y_lengths[entry(pairs.y_lengths.shape[:2], pairs.columns, members[p])]
+        band = pairs.band[entry(pairs.band.shape[:2], pairs.columns, members[p])]
         for i in range(np.uint64(n)):
             slot = np.uint64((n - 1 - np.int64(i)) * across + p)
             starts[slot] = band[i, 0] if len(band) else 0
@@ -136,8 +146,7 @@ def fits(group: Group, members: Array, across: int) -> bool:
     """Whether `members` would be laid out just as the group's own are."""
     pairs = group.pairs
     shapes = pairs.x_lengths.size * pairs.y_lengths.size * pairs.band.shape[0] * pairs.band.shape[1]
-    alike = shapes == 1 and across == group.across and len(members) == len(group.members)
-    return alike or members[0] == group.members[0]
+    return shapes == 1 and across == group.across and len(members) == len(group.members)
 
 
 @inlined
@@ -146,13 +155,38 @@ def strip_of(group: Group, number: int, columns: int) -> Strip:
     start, stop = load(group.starts, number * LANES), load(group.stops, number * LANES)
     first = np.int64(lowest(start))
     steps = min(highest(stop), columns) + group.height - first
-    row = group.last_row - number * group.height
-    opening = where(row == 0, full(row, NEVER if group.pairs.subsequence else 1), -NEVER)
-    return Strip(number, first, steps, row, start, stop, opening)
+    row, anywhere = group.last_row - number * group.height, group.pairs.subsequence
+    return Strip(
+        number,
+        group.across,
+        group.height,
+        group.pairs.gamma,
+        first,
+        steps,
+        row,
+        first - group.lag,
+        start,
+        stop,
+        where(row == 0, full(row, NEVER if anywhere else 1), -NEVER),
+        any_lane(row == 0) * (steps if anywhere else group.height + 1),
+    )
 
 
 @inlined
-def is_kept(strip: Strip, column: Vector) -> Vector:
+def window(strip: Strip, step: int) -> int:
+    """Where the items of the lanes' columns begin."""
+    return (strip.first + step) * strip.across + MARGIN - LANES
+
+
+@inlined
+def column_slots(group: Group) -> int:
+    """The size of an array with an item for each column, and a margin on either side."""
+    return (group.columns + TILE) * group.across + 2 * MARGIN
+
+
+@inlined
+def is_kept(strip: Strip, step: int) -> Vector:
+    column = strip.column + step
     return (column >= strip.start) & (column < strip.stop)
 
 
@@ -161,7 +195,7 @@ def sum_by_pair(group: Group, vector: Vector) -> Vector:
     """In each lane, the sum over the lanes of its pair."""
     span = group.across
     while span < LANES:
-        vector += shift_down(vector, vector, span)
+        vector += rotated(vector, span)
         span *= 2
     return vector
 
@@ -171,6 +205,6 @@ def least_by_pair(group: Group, vector: Vector) -> Vector:
     """In each lane, the minimum over the lanes of its pair."""
     span = group.across
     while span < LANES:
-        vector = minimum(vector, shift_down(vector, vector, span))
+        vector = minimum(vector, rotated(vector, span))
         span *= 2
     return vector

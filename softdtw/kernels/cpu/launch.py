@@ -13,7 +13,7 @@ from softdtw.kernels import Grid
 from softdtw.kernels.cpu import series, tables
 from softdtw.kernels.cpu.compiling import Array
 from softdtw.kernels.cpu.groups import Pairs
-from softdtw.kernels.cpu.planning import HARD_STEP, SOFT_STEP, plan
+from softdtw.kernels.cpu.planning import HARD_STEP, SOFT_STEP, odds_budget, plan
 from softdtw.kernels.cpu.sweep import GRADIENT, PATH, VALUE, Job, kernel_for
 from softdtw.kernels.cpu.threads import share
 from softdtw.kernels.cpu.vectors import LANES
@@ -78,22 +78,26 @@ def _run(
     chosen: Array = None,
 ) -> Job:
     source, dtype = series if len(inputs) == 2 else tables, inputs[0].dtype
-    shapes = [each.shape[2:] if goal == GRADIENT else (0, 0) for each in inputs]
+    features = inputs[0].shape[3] if source is series else 1
+    results = [each.shape[2:] if goal == GRADIENT else (0, 0) for each in inputs]
     job = Job(
         goal,
         metric,
+        odds_budget(features, pairs.band.size > 0),
         np.empty(batch),
         np.zeros(batch, dtype),
         np.zeros((*batch, inputs[0].shape[2] if goal == PATH else 0, 2), np.int32),
-        tuple([np.zeros(batch + shape, dtype) for shape in shapes]),
+        tuple([np.zeros(batch + shape, dtype) for shape in results]),
     )
     order = _order(pairs, batch)
     order = order if chosen is None else order[chosen[order]]
     threads, orders = torch.get_num_threads(), 2 if tangents else 1
     step_cycles = (SOFT_STEP if pairs.gamma else HARD_STEP) * (1 if goal == VALUE else 2 * orders)
-    features = inputs[0].shape[3] if source is series else 1
     odds_bytes = 0 if goal == VALUE else 3 * orders * LANES * dtype.itemsize
-    groups, cycles = plan(tuple(pairs), order, threads, step_cycles, features, odds_bytes)
+    shapes = pairs.columns, pairs.x_lengths, pairs.y_lengths, pairs.band
+    groups, cycles = plan(
+        shapes, order, threads, step_cycles, features, odds_bytes, job.odds_budget
+    )
 
     kernel, counter = kernel_for(source, dtype, bool(tangents)), np.zeros(1, np.int64)
     directions = (tangents[:-1], tangents[-1]) if tangents else None

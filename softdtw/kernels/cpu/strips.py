@@ -1,14 +1,15 @@
 """The recursions over one strip.
 
-Buffers for a strip's cells hold one vector for each step. An *edge* holds a row that one strip
-hands to the next, and is updated in place: each step stores a whole vector, and later steps
-overwrite all of it but the outermost row.
+Buffers for a strip's cells hold one vector for each step. An *edge* holds the row that one strip
+hands to the next, and is updated in place. A step's vector is a window on it: as the window slides,
+each lane takes over from its neighbour, one row enters from the edge and another leaves for it.
 """
 
 import math
 
 from softdtw.kernels.cpu.compiling import Array, borrowing, inlined
-from softdtw.kernels.cpu.groups import Group, Strip, is_kept
+from softdtw.kernels.cpu.groups import NEVER, Strip, is_kept, window
+from softdtw.kernels.cpu.moves import load, slide_back, slide_forward, store
 from softdtw.kernels.cpu.vectors import (
     LANES,
     Vector,
@@ -16,12 +17,8 @@ from softdtw.kernels.cpu.vectors import (
     fma,
     full,
     highest,
-    load,
     lowest,
     minimum,
-    shift_down,
-    shift_up,
-    store,
     where,
 )
 from softdtw.kernels.cpu.weights import at_exponent, from_bits, negligible_bits, normalised
@@ -31,16 +28,6 @@ EXPONENT, MANTISSA, TANGENT = 0, 1, 2
 # The rows of a strip's cells: their costs, the alignment, and its tangent.
 COST, MASS, MOVED = 0, 1, 2
 LOG2_E = math.log2(math.e)
-
-
-@inlined
-def _from_above(group: Group, edge: Array, at: int, previous: Vector) -> Vector:
-    return shift_down(previous, load(edge, at + LANES - group.across), group.across)
-
-
-@inlined
-def _from_below(group: Group, flow: Array, at: int, previous: Vector) -> Vector:
-    return shift_up(load(flow, at + group.across - LANES), previous, group.across)
 
 
 @inlined
@@ -57,53 +44,41 @@ def _load_three(array: Array, step: int) -> tuple[Vector, Vector, Vector]:
 
 
 @borrowing
-def forbid_outside(group: Group, strip: Strip, costs: Array) -> None:
+def forbid_outside(strip: Strip, costs: Array) -> None:
     """Make the cost infinite in the lanes that are outside the band or the pair."""
-    every_lane_from = highest(minimum(strip.start, group.columns) + group.lag) - strip.first
-    every_lane_until = lowest(strip.stop + group.lag) - strip.first
+    every_lane_from = highest(minimum(strip.start, NEVER - LANES) - strip.column)
+    every_lane_until = lowest(strip.stop - strip.column)
     step = 0
     while step < strip.steps:
         if every_lane_from <= step < every_lane_until:
             step = every_lane_until
         else:
-            kept = is_kept(strip, strip.first + step - group.lag)
+            kept = is_kept(strip, step)
             store(costs, step * LANES, where(kept, load(costs, step * LANES), math.inf))
             step += 1
 
 
-@inlined
-def _opening_steps(group: Group, strip: Strip) -> int:
-    """The steps, from the strip's first, in which a path may begin."""
-    if highest(strip.opening) < 0:
-        return 0
-    return strip.steps if group.pairs.subsequence else group.height + 1
-
-
 @borrowing
-def soft_forward(
-    group: Group, strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array
-) -> Vector:
+def soft_forward(strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array) -> Vector:
     """Carry `edge` down the strip, and fill `odds`, unless empty, with each cell's three ways in.
 
     Returns each lane's summed cost, which shows any NaN or -inf that the number format hides.
     """
-    scale = full(costs, LOG2_E / group.pairs.gamma)
+    scale = full(costs, LOG2_E / strip.gamma)
     toll, toll_exponent = from_bits(penalty * scale)
     left = diagonal = full(costs, 1)
     left_exponent = diagonal_exponent = full(costs, math.inf)
-    checksum, opening_steps = full(costs, 0), _opening_steps(group, strip)
+    checksum = full(costs, 0)
     for step in range(strip.steps):
-        at, cost = (strip.first + step) * group.across, load(costs, step * LANES)
+        at, cost = window(strip, step - 1), load(costs, step * LANES)
         checksum += cost
         own, own_exponent = from_bits(cost * scale)
-        up = _from_above(group, edge[MANTISSA], at, left)
-        up_exponent = _from_above(group, edge[EXPONENT], at, left_exponent)
-        if step < opening_steps:
-            opens = strip.first + step - group.lag < strip.opening
-            diagonal, diagonal_exponent = (
-                where(opens, 1, diagonal),
-                where(opens, 0, diagonal_exponent),
-            )
+        up = slide_forward(left, edge[MANTISSA], at, strip.across)
+        up_exponent = slide_forward(left_exponent, edge[EXPONENT], at, strip.across)
+        if step < strip.opening_steps:
+            opens = strip.column + step < strip.opening
+            diagonal = where(opens, 1, diagonal)
+            diagonal_exponent = where(opens, 0, diagonal_exponent)
 
         tolled_up, tolled_left = up_exponent + toll_exponent, left_exponent + toll_exponent
         least = minimum(tolled_up, minimum(tolled_left, diagonal_exponent))
@@ -115,25 +90,23 @@ def soft_forward(
 
         if len(odds):
             _store_three(odds, step, by_diagonal, by_up, by_left)
-        store(edge[MANTISSA], at, left)
-        store(edge[EXPONENT], at, left_exponent)
         diagonal, diagonal_exponent = up, up_exponent
+    store(edge[MANTISSA], window(strip, strip.steps - 1), left)
+    store(edge[EXPONENT], window(strip, strip.steps - 1), left_exponent)
     return checksum
 
 
 @borrowing
-def hard_forward(
-    group: Group, strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array
-) -> Vector:
+def hard_forward(strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array) -> Vector:
     """`soft_forward` at γ = 0, where the best way in has all the odds."""
     left = diagonal = full(costs, math.inf)
-    checksum, opening_steps = full(costs, 0), _opening_steps(group, strip)
+    checksum = full(costs, 0)
     for step in range(strip.steps):
-        at, cost = (strip.first + step) * group.across, load(costs, step * LANES)
+        at, cost = window(strip, step - 1), load(costs, step * LANES)
         checksum += cost
-        up = _from_above(group, edge[EXPONENT], at, left)
-        if step < opening_steps:
-            diagonal = where(strip.first + step - group.lag < strip.opening, 0, diagonal)
+        up = slide_forward(left, edge[EXPONENT], at, strip.across)
+        if step < strip.opening_steps:
+            diagonal = where(strip.column + step < strip.opening, 0, diagonal)
         tolled_up, tolled_left = up + penalty, left + penalty
         least = minimum(tolled_left, minimum(diagonal, tolled_up))
         if len(odds):
@@ -141,31 +114,25 @@ def hard_forward(
             by_up = where(tolled_up == least, 1 - by_diagonal, 0)
             _store_three(odds, step, by_diagonal, by_up, 1 - by_diagonal - by_up)
         left = cost + least
-        store(edge[EXPONENT], at, left)
         diagonal = up
+    store(edge[EXPONENT], window(strip, strip.steps - 1), left)
     return checksum
 
 
 @borrowing
 def tangent_forward(
-    group: Group,
-    strip: Strip,
-    costs: Array,
-    penalty: Vector,
-    edge: Array,
-    odds: Array,
-    moves: Array,
+    strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array, moves: Array
 ) -> None:
     """Carry the totals' tangent down the strip, given the tangents of `costs` and `penalty`.
 
     `moves` gets the tangents of each cell's three probabilities.
     """
-    coldness = 1 / group.pairs.gamma if group.pairs.gamma else 0.0
+    coldness = 1 / strip.gamma if strip.gamma else 0.0
     left = diagonal = full(costs, 0)
-    column = strip.first - group.lag
+    column = strip.column
     for step in range(strip.steps):
-        at = (strip.first + step) * group.across
-        up = _from_above(group, edge[TANGENT], at, left)
+        at = window(strip, step - 1)
+        up = slide_forward(left, edge[TANGENT], at, strip.across)
         by_diagonal, by_up, by_left = _load_three(odds, step)
         inverse = 1 / (by_diagonal + (by_up + by_left))
         p_diagonal, p_up, p_left = by_diagonal * inverse, by_up * inverse, by_left * inverse
@@ -179,44 +146,43 @@ def tangent_forward(
         _store_three(moves, step, 0 - to_up - to_left, to_up - up_to_left, to_left + up_to_left)
         left = fma(p_diagonal, via_diagonal, load(costs, step * LANES))
         left = fma(p_up, via_up, fma(p_left, via_left, left))
-        store(edge[TANGENT], at, left)
         diagonal, column = up, column + 1
+    store(edge[TANGENT], window(strip, strip.steps - 1), left)
 
 
 @borrowing
 def backward(
-    group: Group, strip: Strip, odds: Array, flow: Array, fed: tuple[int, int], masses: Array
+    strip: Strip, odds: Array, flow: Array, fed: tuple[int, int], masses: Array
 ) -> tuple[tuple[int, int], Vector]:
     """Carry the paths' probability, `flow`, up the strip, and fill `masses` with the alignment.
 
     Flow enters in the columns `fed`, and is followed only until it has died out, which for most
     strips is soon. Returns the range of steps that were filled, and the mass that warped.
     """
-    stop = min(strip.steps, fed[1] + group.height - strip.first)
-    last_fed = fed[0] + group.height - strip.first
+    stop = min(strip.steps, fed[1] + strip.height - strip.first)
+    last_fed = fed[0] + strip.height - strip.first
     to_left = to_diagonal = to_above = warps = full(masses, 0)
     negligible = 0.5 ** negligible_bits(masses)
     step = max(stop, 0)
     while step > 0:
         step -= 1
-        at = (strip.first + step) * group.across
-        mass = to_left + _from_below(group, flow, at + LANES, to_above)
-        alive = is_kept(strip, strip.first + step - group.lag) & (mass > negligible)
+        mass = to_left + slide_back(to_above, flow, window(strip, step), strip.across)
+        alive = is_kept(strip, step) & (mass > negligible)
         by_diagonal, by_up, by_left = _load_three(odds, step)
         share = mass * (1 / (by_diagonal + (by_up + by_left)))
         to_up, to_left = where(alive, share * by_up, 0), where(alive, share * by_left, 0)
         to_above, to_diagonal = to_up + to_diagonal, where(alive, share * by_diagonal, 0)
         warps += to_up + to_left
         store(masses, step * LANES, where(alive, mass, 0))
-        store(flow, at + LANES, to_above)
         if step <= last_fed and not any_lane(alive | (to_above > 0)):
             break
+    if step < stop:
+        store(flow, window(strip, step), to_above)
     return (step, stop), warps
 
 
 @borrowing
 def tangent_backward(
-    group: Group,
     strip: Strip,
     odds: Array,
     moves: Array,
@@ -228,9 +194,9 @@ def tangent_backward(
     """The tangent of `backward` over the `steps` it filled: `moved` gets that of `masses`."""
     to_left = to_diagonal = to_above = warps = full(masses, 0)
     for step in range(steps[1] - 1, steps[0] - 1, -1):
-        at, mass = (strip.first + step) * group.across, load(masses, step * LANES)
+        at, mass = window(strip, step), load(masses, step * LANES)
         alive = mass > 0
-        change = to_left + _from_below(group, flow, at + LANES, to_above)
+        change = to_left + slide_back(to_above, flow, at, strip.across)
         by_diagonal, by_up, by_left = _load_three(odds, step)
         move_diagonal, move_up, move_left = _load_three(moves, step)
         share = change * (1 / (by_diagonal + (by_up + by_left)))
@@ -240,5 +206,6 @@ def tangent_backward(
         to_diagonal = where(alive, fma(share, by_diagonal, mass * move_diagonal), 0)
         warps += to_up + to_left
         store(moved, step * LANES, where(alive, change, 0))
-        store(flow, at + LANES, to_above)
+    if steps[0] < steps[1]:
+        store(flow, window(strip, steps[0]), to_above)
     return warps

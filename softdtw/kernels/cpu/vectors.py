@@ -44,7 +44,7 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, LANES))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     lanes = list(lanes)
     return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
 
@@ -54,7 +54,7 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, kind: VectorType
         return value
     empty = context.get_value_type(kind)(ir.Undefined)
     scalar = context.cast(builder, value, given, kind.dtype)
-    return _shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * LANES)
+    return shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * LANES)
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -192,87 +192,3 @@ def lane_of(_: Any, x: Any, lane: Any) -> Any:
 @intrinsic
 def with_lane(_: Any, x: Any, lane: Any, number: Any) -> Any:
     return x(x, types.intp, x.dtype), lambda c, b, s, v: b.insert_element(v[0], v[2], v[1])
-
-
-def _slide(offset: Callable[[int], int]) -> Any:
-    """A window onto two vectors laid end to end. A shuffle needs a constant, hence the switch."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        low, high, count = values
-        done = builder.append_basic_block()
-        cases = {2**k: builder.append_basic_block() for k in range(LANES.bit_length())}
-        switch = builder.switch(count, cases[LANES])
-        builder.position_at_end(done)
-        result = builder.phi(low.type)
-        for size, block in cases.items():
-            switch.add_case(size, block)
-            with builder.goto_block(block):
-                lanes = range(offset(size), offset(size) + LANES)
-                result.add_incoming(_shuffle(builder, low, high, lanes), block)
-                builder.branch(done)
-        return result
-
-    return intrinsic(lambda _, low, high, count: (low(low, high, types.intp), generate))
-
-
-# `count` is a power of two. shift_down(v, w, count) is v[count:] followed by w[:count], and
-# shift_up(w, v, count) is w[-count:] followed by v[:-count].
-shift_down = _slide(lambda count: count)
-shift_up = _slide(lambda count: LANES - count)
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int) -> Any:
-    view = context.make_array(kind)(context, builder, array)
-    if config.BOUNDSCHECK:
-        for index in at, builder.add(at, at.type(lanes - 1)):
-            cgutils.do_boundscheck(context, builder, index, view.nitems)
-    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(builder.gep(view.data, [at]), vector.as_pointer())
-
-
-@intrinsic
-def load(_: Any, array: Any, at: Any) -> Any:
-    """The `LANES` items from flat index `at` of a contiguous array."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, values[0], values[1], LANES), align=4)
-
-    return VectorType(array.dtype)(array, types.intp), generate
-
-
-@intrinsic
-def store(_: Any, array: Any, at: Any, x: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, values[0], values[1], LANES)
-        builder.store(values[2], address, align=4)
-
-    return types.void(array, types.intp, VectorType(array.dtype)), generate
-
-
-@intrinsic
-def transpose(_: Any, source: Any, starts: Any, shift: Any, target: Any, at: Any) -> Any:
-    """`target[at + t * LANES + k] = source[starts[k] + shift + t]` for t and k below `TILE`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source_, starts_, shift_, target_, at_ = values
-        index = builder.load(
-            _address(context, builder, starts, starts_, at_.type(0), TILE), align=4
-        )
-        rows = []
-        for k in range(TILE):
-            start = builder.add(builder.extract_element(index, _I32(k)), shift_)
-            address = _address(context, builder, source, source_, start, TILE)
-            rows.append(builder.load(address, align=4))
-        half = TILE // 2
-        zipped = [lane for k in range(half) for lane in (k, k + TILE)]
-        for _ in range(half.bit_length()):  # a perfect shuffle, log2(TILE) times over
-            rows = [
-                _shuffle(builder, rows[k], rows[k + half], [lane + part for lane in zipped])
-                for k in range(half)
-                for part in (0, half)
-            ]
-        for t, column in enumerate(rows):
-            place = builder.add(at_, at_.type(t * LANES))
-            builder.store(column, _address(context, builder, target, target_, place, TILE), align=4)
-
-    return types.void(source, starts, types.intp, target, types.intp), generate

@@ -8,12 +8,13 @@ table back, and memory grows as m·√n.
 import math
 from typing import NamedTuple
 
-from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, scratch
-from softdtw.kernels.cpu.groups import NEVER, Group, strip_of
+from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, inlined, scratch
+from softdtw.kernels.cpu.groups import MARGIN, NEVER, Group, column_slots
+from softdtw.kernels.cpu.moves import load, store
 from softdtw.kernels.cpu.strips import MANTISSA
-from softdtw.kernels.cpu.vectors import LANES, TILE, full, load, store
+from softdtw.kernels.cpu.vectors import LANES, TILE, full, highest, lowest
 
-CACHE_BYTES = 2**20  # about the second-level cache of one core
+_BLOCK_BYTES = 2**19
 
 
 class Workspace(NamedTuple):
@@ -28,17 +29,20 @@ class Workspace(NamedTuple):
 
 
 @allocating
-def allocate(like: Array, group: Group, going_up: bool, orders: int) -> Workspace:
-    """Room for the value, and if `going_up` for `orders` derivatives."""
+def allocate(like: Array, group: Group, going_up: bool, orders: int, odds_budget: int) -> Workspace:
+    """Room for the value, and if `going_up` for `orders` derivatives.
+
+    Odds that take no more than `odds_budget` bytes are all kept, and nothing is recomputed.
+    """
     block, odds_size, widest = group.strips, 3 * group.most_steps * LANES * going_up, 0
-    fitting = CACHE_BYTES // max(orders * odds_size * like.itemsize, 1)
+    fitting = odds_budget // max(orders * odds_size * like.itemsize, 1)
     if going_up and block > fitting:
         balanced = int(math.sqrt(group.strips / group.height))  # as much in edges as in odds
-        block = max(fitting // 2, balanced, 1)
+        block = max(_BLOCK_BYTES // (orders * odds_size * like.itemsize), balanced, 1)
     for bottom in range(block, group.strips, block):
-        low, high = _reach(group, bottom, block)
+        low, high = _reach(group.starts, group.stops, group.across, bottom, block)
         widest = max(widest, high - low)
-    edge_size = (group.columns + 2 * group.height) * group.across + 2 * LANES
+    edge_size = column_slots(group)
     edge = filled(like, 1 + orders, edge_size, math.inf)
     for at in range(0, edge.shape[1], LANES):
         store(edge[MANTISSA], at, full(like, 1))
@@ -53,20 +57,19 @@ def allocate(like: Array, group: Group, going_up: bool, orders: int) -> Workspac
     )
 
 
-@borrowing
-def _reach(group: Group, bottom: int, count: int) -> tuple[int, int]:
+@inlined
+def _reach(starts: Array, stops: Array, across: int, bottom: int, count: int) -> tuple[int, int]:
     """The part of the edge that `count` strips from `bottom` upward touch."""
     low, high = NEVER, 0
-    for number in range(bottom, min(bottom + count, group.strips)):
-        strip = strip_of(group, number, group.columns)
-        low, high = min(low, strip.first), max(high, strip.first + strip.steps)
-    return low * group.across, high * group.across + LANES
+    for at in range(bottom * LANES, min((bottom + count) * LANES, len(starts)), LANES):
+        low, high = min(low, lowest(load(starts, at))), max(high, highest(load(stops, at)))
+    return (low - 1) * across + MARGIN - LANES, high * across + MARGIN + LANES
 
 
 @borrowing
 def exchange_edge(group: Group, work: Workspace, bottom: int, restoring: bool) -> None:
     """Keep the edge above the block that ends in strip `bottom`, or if `restoring` put it back."""
-    low, high = _reach(group, bottom, work.block)
+    low, high = _reach(group.starts, group.stops, group.across, bottom, work.block)
     for part in range(len(work.edge)):
         edge = work.edge[part]
         kept = work.kept_edges[(bottom // work.block - 1) * len(work.edge) + part]
