@@ -144,7 +144,7 @@ def size_rows(folder: Path) -> Iterator[list[str]]:
     for each in sets:
         table = np.column_stack([np.arange(len(each)) % 4, each])
         np.savetxt(folder / f"{len(each)}_TRAIN.tsv", table, "%.6g", "\t")
-    jobs = {
+    jobs: dict[str, Callable[[torch.Tensor], Any]] = {
         "barycenter": softdtw.barycenter,
         "barycenter, gamma=0": partial(softdtw.barycenter, gamma=0),
         "barycenter, band=6": partial(softdtw.barycenter, band=6),

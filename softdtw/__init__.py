@@ -50,7 +50,7 @@ _HOMES = {
     "soft_dtw_from_cost": "functional",
     "warping_path": "functional",
 }
-__all__ = [*_HOMES, "nn"]  # noqa: PLE0604
+__all__ = [*_HOMES, "nn"]
 
 
 def __getattr__(name: str) -> Any:

@@ -49,8 +49,8 @@ def barycenter(
     Args:
         series: `[count, time]`, `[count, time, features]`, a list or a `PackedSequence`.
         gamma: the temperature; 0 averages under hard DTW.
-        divergence: minimise `soft_dtw_divergence`, whose average is as rough as the series are
-            spread, and zigzags if they differ by much more than √γ. Plain `soft_dtw` smooths.
+        divergence: minimise `soft_dtw_divergence`, whose average mimics the spread of the series:
+            it zigzags if they are noisy or unlike each other. Plain `soft_dtw` gives a smooth one.
         weights: `[count]`, at least 0; only their ratios matter.
         length: the steps of the result. By default those of `init`, or the weighted mean length.
         init: `[time]` or `[time, features]` to start from, stretched to `length`. By default the

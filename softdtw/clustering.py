@@ -8,28 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.centers import improved_centers
-from softdtw.comparison import Comparison
+from softdtw.cluster_tasks import GromovTask, SeriesTask
 from softdtw.functional import dtw
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
-from softdtw.gromov.spaces import space_of
-from softdtw.gromov_averaging import member_spaces as gromov_members
-from softdtw.gromov_averaging import embedded, gromov_centres, resampled
-from softdtw.inputs import Batch, Lengths, Series, as_set
+from softdtw.inputs import Lengths, Series, as_set
 from softdtw.members import (
-    Members,
     check_count,
     check_stopping,
     checked_members,
-    checked_start,
     shared_options,
-    stretched,
 )
 from softdtw.progress import progress_bar
 from softdtw.recipes import MetricFunction, unwrapped
-
-# Centres need not converge between assignments: the next round carries on from where they stop.
-_PASSES, _GROMOV_PASSES = 6, 2
 
 
 class Clusters(NamedTuple):
@@ -62,7 +52,8 @@ def kmeans(
     """Divide a set into `k` clusters around their barycenters: `(centers, labels, inertia)`.
 
     No cluster is empty: one that would be is given the series that is farthest from its centre.
-    Nothing is differentiable.
+    Nothing is differentiable. Under Gromov-DTW the series may differ in their features, and a
+    centre is a shape in a pose that means nothing.
 
     Args:
         series: `[count, time]`, `[count, time, features]`, a list or a `PackedSequence`.
@@ -84,8 +75,8 @@ def kmeans(
     (torch.Size([2, 20, 1]), [10, 10])
     """
     metric, options = unwrapped(metric, options)
-    kind = _Shapes if metric in (gromov_dtw, gromov_dtw_divergence) else _Series
-    first = None if init is None else as_set(init, None, "init")
+    kind = GromovTask if metric in (gromov_dtw, gromov_dtw_divergence) else SeriesTask
+    first = None if init is None else checked_members(as_set(init, None, "init"), "init")
     task = kind(series, lengths, metric, shared_options(options), first, length)
     check_count(k, "k")
     check_count(restarts, "restarts")
@@ -102,117 +93,12 @@ def kmeans(
         runs = []
         for _ in range(restarts):
             start = _seeded(task, k, random) if first is None else task.given_centers(first)
-            runs.append(_lloyd(task, start, max_iter, tol, bar.update))
+            runs.append(_lloyd(task, start, first is None, max_iter, tol, bar.update))
     centers, labels, inertia = min(runs, key=lambda run: run.inertia.item())
-    return Clusters(
-        centers.to(task.device), labels.to(task.device), inertia.to(centers).to(task.device)
-    )
+    return Clusters(*(each.to(task.device) for each in (centers, labels, inertia.to(centers))))
 
 
-class _ToMembers(Comparison):
-    """A comparison whose rows can change while the work on its columns is kept."""
-
-    def of(self, centers: Tensor) -> Tensor:
-        self.xs, self.shape = Batch(centers, None), (len(centers), self.shape[1])
-        self._sides = self.recipe.prepare(self.xs, 0), self._sides[1]
-        if self.recipe.debiased:
-            self._own = self._own_terms(self._sides[0], self.xs), self._own[1]
-        return self.block(range(self.shape[0]), range(self.shape[1]))
-
-
-class _Series:
-    """A set to cluster, under a metric whose centres are moved as series."""
-
-    def __init__(
-        self,
-        series: Series,
-        lengths: Lengths,
-        metric: MetricFunction,
-        options: dict[str, Any],
-        init: Batch | None,
-        length: int | None,
-    ) -> None:
-        given = as_set(series, lengths, "series", "lengths")
-        self.members, self.device = checked_members(given), given.values.device
-        self.metric, self.options, self.count = metric, options, len(given.values)
-        if length is None:
-            length = round(
-                (init or given).counts().sum().item() / max(len((init or given).values), 1)
-            )
-        check_count(length, "length")
-        self.length = length
-        self._comparison: _ToMembers | None = None
-
-    def distances(self, centers: Tensor) -> Tensor:
-        """`[k, count]` float64."""
-        self._comparison = self._comparison or _ToMembers(
-            Batch(centers, None), self.members, self.metric, self.options
-        )
-        found = self._comparison.of(centers).double()
-        if not found.isfinite().all():
-            raise ValueError("the metric is not finite for some series; rescale them, or check it")
-        return found
-
-    def member_centers(self, indices: Tensor) -> Tensor:
-        return stretched(self.members.select(indices), self.length)
-
-    def given_centers(self, init: Batch) -> Tensor:
-        return checked_start(init, self.members, self.length)
-
-    def improved(self, centers: Tensor, labels: Tensor) -> Tensor:
-        members = Members(self.members, 1 / labels.bincount().double()[labels], labels)
-        return improved_centers(members, centers, self.metric, self.options, _PASSES, None)
-
-
-class _Shapes(_Series):
-    """A set under Gromov-DTW. Centres are averaged as matrices and placed again as points."""
-
-    def __init__(
-        self,
-        series: Series,
-        lengths: Lengths,
-        metric: MetricFunction,
-        options: dict[str, Any],
-        init: Batch | None,
-        length: int | None,
-    ) -> None:
-        self.rescale = options.get("rescale", True)
-        space = gromov_members(
-            series, lengths, options.get("distance", "sqeuclidean"), self.rescale
-        )
-        unit = (space.size.sqrt() if space.has_points else space.size)[:, None, None]
-        members = Batch((space.values * unit).to(space.dtype), space.lengths)
-        self.space, self.within = space, "sqeuclidean" if space.has_points else "euclidean"
-        distances = self.within, "sqeuclidean" if space.has_points else "precomputed"
-        super().__init__(members, None, metric, {**options, "distance": distances}, init, length)
-
-    def _matrices(self, centers: Batch) -> Tensor:
-        return resampled(space_of(centers, self.within, self.rescale, "init"), self.length)
-
-    def _points(self, matrices: Tensor) -> Tensor:
-        features = self.space.values.shape[-1]
-        return embedded(matrices, features, self.space.has_points).to(self.space.dtype)
-
-    def member_centers(self, indices: Tensor) -> Tensor:
-        return self._points(resampled(self.space.select(indices), self.length))
-
-    def given_centers(self, init: Batch) -> Tensor:
-        return self._points(self._matrices(checked_members(init, "init")).to(self.device))
-
-    def improved(self, centers: Tensor, labels: Tensor) -> Tensor:
-        gamma = self.options.get("gamma", 1.0 if self.metric is gromov_dtw_divergence else 0.0)
-        matrices = gromov_centres(
-            self.space,
-            labels,
-            self._matrices(Batch(centers, None)),
-            gamma=gamma,
-            band=self.options.get("band"),
-            max_iter=_GROMOV_PASSES,
-        )
-        return self._points(matrices)
-
-
-def _seeded(task: _Series, k: int, random: np.random.Generator) -> Tensor:
+def _seeded(task: SeriesTask, k: int, random: np.random.Generator) -> Tensor:
     """Greedy k-means++: each new centre is the best of a few drawn in proportion to distance."""
     chosen, odds, nearest = [], np.ones(task.count), None
     for _ in range(k):
@@ -229,7 +115,7 @@ def _seeded(task: _Series, k: int, random: np.random.Generator) -> Tensor:
     return torch.stack(chosen)
 
 
-def _assigned(task: _Series, centers: Tensor) -> tuple[Clusters, float]:
+def _assigned(task: SeriesTask, centers: Tensor) -> tuple[Clusters, float]:
     """Each series with its nearest centre, and the size that the inertia's gains are judged by."""
     distances = task.distances(centers)
     nearest, labels = distances.min(0)
@@ -247,14 +133,20 @@ def _assigned(task: _Series, centers: Tensor) -> tuple[Clusters, float]:
 
 
 def _lloyd(
-    task: _Series, centers: Tensor, max_iter: int, tol: float, on_round: Callable[[], Any]
+    task: SeriesTask,
+    centers: Tensor,
+    seeds: bool,
+    max_iter: int,
+    tol: float,
+    on_round: Callable[[], Any],
 ) -> Clusters:
     best, _ = _assigned(task, centers)
     for _ in range(max_iter):
-        found, size = _assigned(task, task.improved(best.centers, best.labels))
+        found, size = _assigned(task, task.improved(best.centers, best.labels, seeds))
         gain = (best.inertia - found.inertia).item()
         best = found if gain > 0 else best
         on_round()
-        if gain <= tol * size:
+        if gain <= tol * size and not seeds:
             break
+        seeds = False
     return best

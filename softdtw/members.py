@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from softdtw.inputs import Batch, as_floats
+from softdtw.problem import near_kernels
 
 # The limits of one piece on a CPU. The cells keep it short enough for Ctrl-C.
 _BYTES, _CELLS, _GPU_FACTOR = 2**25, 2**29, 32
+_STEPS_WORTH_TRIMMING = 2**15
 
 
 class Members(NamedTuple):
@@ -24,13 +26,23 @@ class Members(NamedTuple):
     def pieces(self, centers: Tensor, tables: int = 0) -> list["Members"]:
         """Runs of members that are small enough to compare with `centers` at once."""
         (count, time, features), length = self.series.values.shape, centers.shape[1]
-        factor = _GPU_FACTOR if centers.is_cuda else 1
+        factor, lengths = _GPU_FACTOR if centers.is_cuda else 1, self.series.lengths
+        if lengths is not None and count * time > factor * _STEPS_WORTH_TRIMMING:
+            short = 2 * lengths <= time
+            if 2 * short.sum() > count:  # most of the work on the whole would be on padding
+                parts = (self._trimmed(each) for each in (short, ~short) if each.any())
+                return [piece for part in parts for piece in part.pieces(centers, tables)]
         size = 8 * (tables * time * length + 2 * (time + length) * (features + 2))
         step = max(1, min(factor * _BYTES // size, max(factor * _CELLS // (time * length), 32)))
         if count <= step:
             return [self]
         runs = (slice(start, start + step) for start in range(0, count, step))
         return [Members(self.series.select(k), self.weights[k], self.owners[k]) for k in runs]
+
+    def _trimmed(self, chosen: Tensor) -> "Members":
+        lengths = self.series.counts()[chosen]
+        series = Batch(self.series.values[chosen, : int(lengths.max())], lengths)
+        return Members(series, self.weights[chosen], self.owners[chosen])
 
     def own(self, centers: Tensor) -> Tensor:
         """Each member's centre; a single one is left to broadcast."""
@@ -49,16 +61,14 @@ def checked_members(series: Batch, name: str = "series") -> Batch:
     """A set that is not empty and is finite, on a device that has kernels and float64."""
     if not len(series.values):
         raise ValueError(f"{name} must hold at least one series")
-    values, lengths = series.filled().detach().contiguous(), series.lengths
-    if not values.abs().max().isfinite():
+    values, lengths = near_kernels(Batch(series.filled().detach().contiguous(), series.lengths))
+    if not torch.stack(values.aminmax()).isfinite().all():
         index, step, _ = (~values.isfinite()).nonzero()[0].tolist()
         raise ValueError(
             f"{name}[{index}] is not finite at step {step}; fill in gaps, and give series of "
             "different lengths as a list or with `lengths`"
         )
-    if values.is_cuda:
-        return Batch(values, lengths)
-    return Batch(values.cpu(), None if lengths is None else lengths.cpu())
+    return Batch(values, lengths)
 
 
 def checked_start(init: Batch, members: Batch, length: int) -> Tensor:

@@ -104,6 +104,14 @@ def test_every_form_of_a_ragged_set_gives_one_result(gamma, monkeypatch):
         torch.testing.assert_close(each, expected)
 
 
+@pytest.mark.parametrize("gamma", [0, 1])
+def test_grouping_very_uneven_lengths_changes_nothing(gamma, monkeypatch):
+    series, options = bumps([5, 60, 6, 20, 4]), {"weights": [1, 2, 3, 4, 5], "band": 3}
+    expected = softdtw.barycenter(series, gamma, **options)
+    monkeypatch.setattr(members, "_STEPS_WORTH_TRIMMING", 0)
+    torch.testing.assert_close(softdtw.barycenter(series, gamma, **options), expected)
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e3)])
 @pytest.mark.parametrize("gamma", [0, 1])
 def test_float32_at_any_scale_does_as_well_as_float64(scale, offset, gamma):

@@ -108,8 +108,9 @@ def turned_shapes(features, device="cpu"):
     return series, torch.arange(len(features)) % 2
 
 
-def test_gromov_clusters_ignore_pose_and_dimension(device):
-    series, kinds = turned_shapes([2, 3, 4, 2, 3, 4], device)
+@pytest.mark.parametrize("most", [4, 40])
+def test_gromov_clusters_ignore_pose_and_dimension(device, most):
+    series, kinds = turned_shapes([2, 3, 4, 2, 3, most], device)
     centers, labels, inertia = softdtw.kmeans(series, 2, softdtw.gromov_dtw)
     assert same_groups(labels, kinds)
     values = [softdtw.gromov_dtw(centers[k], y) for k, y in zip(labels, series, strict=True)]

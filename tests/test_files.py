@@ -16,7 +16,14 @@ walk,0.5,1.25,-2.75,1200.5
 run,1.5,0.25,3.125,
 walk,2.5,-1.75,0.625,4.5
 """
-TS = "# notes\n@problemName A\n@dimensions 2\n@classLabel true a B\n@data\n1,2,3:4,5,6:a\n7,8:9,0:B\n"
+TS = """# notes
+@problemName A
+@dimensions 2
+@classLabel true a B
+@data
+1,2,3:4,5,6:a
+7,8:9,0:B
+"""
 DRAWING = '{"word": "hand", "key_id": "7", "drawing": [[[1, 2], [3, 4]], [[5], [6], [0]]]}\n'
 
 

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_sequence, pad_sequence
 
 import softdtw
 from softdtw import gromov_alignment, gromov_dtw, gromov_dtw_divergence
-from softdtw.gromov import solver
+from softdtw.gromov import pairs, solver
 from softdtw.gromov.spaces import space_of
 from softdtw.inputs import Batch
 from tests import reference
@@ -178,8 +178,7 @@ def test_looking_seldom_and_cutting_the_batch_change_nothing(distance, gamma, mo
     expected = measure()
     assert expected.alignment.shape == (4, 5, 14, 11)
     monkeypatch.setitem(solver._STEPS_BETWEEN_LOOKS, "cpu", 4)
-    for name in ("_LOW_RANK_BYTES", "_DENSE_BYTES"):
-        monkeypatch.setattr(f"softdtw.gromov.pairs.{name}", 50_000)
+    monkeypatch.setitem(pairs._PIECE_BYTES, "cpu", 50_000)
     torch.testing.assert_close(measure()[:3], expected[:3])
 
 

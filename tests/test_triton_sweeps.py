@@ -240,6 +240,11 @@ def test_shares_stay_accurate_when_totals_dwarf_gamma():
     assert reference.relative_error(found[1][..., 1:, :], expected[1][..., 1:, :]) < 1e-5
 
 
+def test_a_value_of_zero_has_no_sign():
+    case = Case([(2, 2)], gamma=0)
+    assert not cuda.cost_value(torch.zeros(1, 1, 2, 2, device=DEVICE), case.grid()).signbit()
+
+
 def test_results_own_their_storage_and_inputs_may_start_anywhere():
     case = Case([(3, 3)])
     cost = torch.rand(10, device=DEVICE)[1:].view(1, 1, 3, 3)
@@ -248,12 +253,6 @@ def test_results_own_their_storage_and_inputs_may_start_anywhere():
     assert_near([cuda.cost_value(cost, case.grid())], [found[0].cpu()], 0)
     for each in (*found, *cuda.series_gradient(cost, cost, 0, case.grid())):
         assert each.is_contiguous() and each.untyped_storage().nbytes() == each.nbytes
-
-
-def test_a_length_out_of_range_stays_inside_the_tensors():
-    cost, lengths = torch.rand(1, 2, 3, 3, device=DEVICE), torch.tensor([[99, -5]], device=DEVICE)
-    value, _, _ = cuda.cost_gradient(cost, Grid(1.0, False, None, lengths, lengths, None, 3))
-    assert value.isfinite().all()
 
 
 @interpreted

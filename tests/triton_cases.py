@@ -127,7 +127,7 @@ def check_cost_gradient(case, cost=None):
     found, expected = cuda.cost_gradient(cost.to(DEVICE), case.grid()), case.expected(cost)
     assert_near(found[:2], expected[:2], case.tolerance)
     assert_near(found[2:], expected[2:], max(case.tolerance, 1e-8))
-    assert not found[1].cpu()[expected[1] == 0].any()
+    assert not found[1].cpu()[~cost.isfinite() | expected[0].isinf()[..., None, None]].any()
 
 
 def check_series_value(case):

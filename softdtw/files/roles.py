@@ -46,7 +46,7 @@ def assign_roles(table: Table, named: Named) -> Roles:
     filled = [k for k in range(table.cells.shape[1]) if any(table.cells[:, k])]
     for index in range(table.cells.shape[1]):
         unnamed = not table.names[index] if table.names else index < filled[0]
-        if unnamed and index not in filled:
+        if unnamed and not any(table.cells[:, index]):
             continue
         found = _plain_role(table, index, index in (filled[0], filled[-1]), index == filled[0])
         open_to_it = found in ("label", "time", "id") and getattr(named, found) is None

@@ -32,9 +32,12 @@ def read_table(
     table: Table, file_name: str, single: bool, layout: str | None, named: Named
 ) -> Dataset:
     """Arrange the cells as series, in the given layout or the one that the table shows."""
-    like_ucr = table.names is None and named == Named() and layout in (None, "rows")
+    first_is_free = named.label is None and "1" not in map(
+        str, (named.time, named.id, *named.ignore)
+    )
+    like_ucr = table.names is None and first_is_free and layout in (None, "rows")
     if like_ucr and _UCR_NAME.fullmatch(file_name):
-        return read_table(table, file_name, single, "rows", Named(label=1))
+        return read_table(table, file_name, single, "rows", named._replace(label=1))
     _refuse_totals(table)
     roles = assign_roles(table, named)
     layout = layout or default_layout(table, roles, single)
@@ -49,7 +52,7 @@ def read_table(
         index, reason = roles.values[doubt[0]], doubt[1]
         ucr = like_ucr and by_rows and file_name.lower().endswith(".tsv") and not roles.label
         if ucr and index == 0 and "labels" in reason:
-            return read_table(table, file_name, single, "rows", Named(label=1))
+            return read_table(table, file_name, single, "rows", named._replace(label=1))
         raise FileError(
             f"{table.column(index)} {reason}; pass --label, --time or --ignore {index + 1}, or "
             f"--{'label' if by_rows else 'time'} none to keep it among the values"

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from softdtw import operators
-from softdtw.gromov.dense import dot, norm
+from softdtw.gromov.dense import dot, norm, path_cells
 from softdtw.inputs import moved
 from softdtw.kernels import Grid, Metric
 
@@ -89,10 +89,12 @@ class LowRank(NamedTuple):
         root = self._root(field, torch.float64)  # the plan of a path owes nothing to a sweep
         return operators.series_path(*self._embedded(root), SQUARED, *self.grid)
 
-    def path_plan(self, spans: Tensor) -> Tensor:
-        """The plan of one path."""
+    def on_path(self, spans: Tensor) -> tuple[Tensor, Tensor]:
+        """F and G of one path."""
         cells = self._path_cells(spans)[0]
-        return cells.mT @ cells
+        plan = cells.mT @ cells
+        field = self.field(plan)
+        return dot(field, plan), field
 
     def soft_plan(self, field: Tensor) -> tuple[Tensor, Tensor, Tensor | float]:
         """The mean and the entropy of the paths weighed by `exp(-field)`, and the mean's error."""
@@ -148,17 +150,9 @@ class LowRank(NamedTuple):
 
     def _path_cells(self, spans: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The path's w on each antidiagonal, 0 on those it skips, and their flat indices."""
-        (pairs, n, rank), m = self.x.shape, self.y.shape[1]
-        start, stop = spans.long().unbind(2)
-        diagonals = torch.arange(n + m - 1, device=spans.device)
-        begins = start.new_zeros(pairs, n + m - 1)
-        begins.scatter_add_(1, (start + diagonals[:n])[:, 1:], stop[:, 1:].sign())
-        rows = begins.cumsum_(1)
-        columns = diagonals - rows
-        visited = (columns < stop.gather(1, rows)).to(self.x.dtype)
-        pair = torch.arange(pairs, device=spans.device)[:, None]
-        rows = rows.add_(pair, alpha=n).flatten()
-        columns = columns.clamp_max_(m - 1).add_(pair, alpha=m).flatten()
+        rows, columns, visited = path_cells(spans, self.y.shape[1])
+        rows, columns = rows.flatten(), columns.flatten()
         cells = self.x.flatten(0, 1).index_select(0, rows)
         cells -= self.y.flatten(0, 1).index_select(0, columns)
-        return cells.view(pairs, n + m - 1, rank).mul_(visited[..., None]), rows, columns
+        cells *= visited.view(-1, 1).double()
+        return cells.unflatten(0, visited.shape), rows, columns

@@ -21,7 +21,7 @@ from softdtw.problem import non_negative
 
 STARTS, MAX_ITER, TOL = 5, 200, 1e-4
 # What one piece's series or matrices may take, over all starts.
-_LOW_RANK_BYTES, _DENSE_BYTES, _GPU_BYTES = 2**25, 2**23, 2**30
+_PIECE_BYTES = {"cpu": 3 * 2**23, "cuda": 2**30}
 
 
 class SolverOptions(TypedDict, total=False):
@@ -102,7 +102,7 @@ def _pieces(
 ) -> list[tuple[Tensor, int, int]]:
     """Flat places of the batch that are solved together, and the most steps of their x and y."""
     n, m, count = x.values.shape[-2], y.values.shape[-2], math.prod(batch)
-    room = _GPU_BYTES if x.values.is_cuda else _LOW_RANK_BYTES if x.has_points else _DENSE_BYTES
+    room = _PIECE_BYTES[x.values.device.type]
     if (x.lengths is None and y.lengths is None) or not count:
         places = torch.arange(count, device=x.values.device)
         most = max(1, room // (starts * _bytes(x, y, n, m)))

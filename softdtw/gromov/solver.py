@@ -69,15 +69,13 @@ def hard_search(form: Form, trials: Form, spans: Tensor, max_iter: int) -> Hard:
 def soft_search(form: Form, trials: Form, spans: Tensor, max_iter: int, tol: float) -> Soft:
     """The best distribution over paths found for each pair, from the same arguments."""
     heat, step = min(_SOFT_HEAT, max_iter), partial(_soft_step, tol=tol)
-    state = _at_field(trials, trials.field(trials.path_plan(spans)), tol)
+    state = _at_field(trials, trials.on_path(spans)[1], tol)
     state = _iterate(step, trials, state, heat - 1)
     return _iterate(step, form, _winners(state, len(form.x)), max_iter - heat)
 
 
 def _on_path(form: Form, spans: Tensor) -> Hard:
-    plan = form.path_plan(spans)
-    field = form.field(plan)
-    value = dot(field, plan)
+    value, field = form.on_path(spans)
     zeros = torch.zeros_like(value, dtype=torch.int64)
     return Hard(value, zeros.bool(), zeros, spans, field, torch.stack([value, value], 1))
 

@@ -1,8 +1,8 @@
 """The losses and layers, as `torch.nn` modules."""
 
 from softdtw.nn.dilate import DILATELoss
-from softdtw.nn.patterns import PatternEmbedding
 from softdtw.nn.gromov import GromovDTWLoss
+from softdtw.nn.patterns import PatternEmbedding
 from softdtw.nn.sinkhorn import SinkhornLoss
 from softdtw.nn.soft_dtw import SoftDTWLoss
 

@@ -125,7 +125,7 @@ def slope_factors(space: Space, tile: tl.tuple, DTYPE: tl.constexpr) -> tl.tenso
     if space.metric == EUCLIDEAN:
         squares = power_sums(space, tile, DTYPE, 2)
         # The float32 root takes a subnormal for 0.
-        apart = squares > (1e-37 if tl.float32 == DTYPE else 0.0)
+        apart = squares > (1e-37 if DTYPE.is_fp32() else 0.0)
         factors = tl.where(apart, tl.rsqrt(squares), 0.0)
     return factors
 

@@ -56,7 +56,7 @@ def conclude(
     d_mean = tl.sum(d_weights, 0) / weight_sum
 
     value = value_of(least - tl.log2(weight_sum), tl.full([], scale, tl.float64))
-    tl.store(values + pair.index, value)
+    tl.store(values + pair.index, value + 0.0)  # a total of 0 has travelled as -0
 
     for start in range(first, pair.m, BLOCK):
         columns = start + lane

@@ -95,7 +95,7 @@ def add_gradients(
     One block owns them and adds its tiles in order, so the result is the same on every run.
     """
     DTYPE: tl.constexpr = alignment.data.dtype.element_ty
-    negligible: tl.constexpr = 1e-12 if tl.float32 == DTYPE else 1e-30
+    negligible: tl.constexpr = 1e-12 if DTYPE.is_fp32() else 1e-30
     sizes, space = sizes_of(job), open_space(space)
     pair = open_pair(job, sizes, tl.program_id(0) % sizes.pairs)
     task = tl.program_id(0) // sizes.pairs

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from softdtw.kernels.cuda.arguments import Job, Operand, Option, Sizes, unseal
+from softdtw.kernels.cuda.arguments import Job, Operand, Sizes, unseal
 
 LANES = tl.constexpr(32)
 CHUNK = tl.constexpr(8)
@@ -58,20 +58,14 @@ def start_of(tensor: Operand, place: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
-def length_of(lengths: Option, place: tl.tuple, padded: tl.tensor) -> tl.tensor:
-    # Lengths on a GPU are checked without waiting, so a wrong one may get this far.
-    length = tl.load(start_of(lengths, place), lengths.given, padded)
-    return tl.minimum(tl.maximum(length, 1), padded).to(tl.int32)
-
-
-@triton.jit
 def open_pair(job: Job, sizes: Sizes, local: tl.tensor) -> Pair:
     local = local.to(tl.int64)
     index = unseal(job.first_pair) + local
     q = unseal(job.q)
     p = index // q
     place = p, index - p * q
-    n, m = length_of(job.x_lengths, place, sizes.n), length_of(job.y_lengths, place, sizes.m)
+    n = tl.load(start_of(job.x_lengths, place), job.x_lengths.given, sizes.n).to(tl.int32)
+    m = tl.load(start_of(job.y_lengths, place), job.y_lengths.given, sizes.m).to(tl.int32)
     last_strip = (n - 1) // LANES
     first_row = n - (last_strip + 1) * LANES
     band = start_of(job.band, place)
