@@ -27,13 +27,14 @@ INPUTS: dict[str, tuple[Callable[[], Tensor], float]] = {
 
 def rows() -> Iterator[list[object]]:
     for name, (make, gamma) in INPUTS.items():
-        losses = {"softdtw": partial(softdtw.soft_dtw, gamma=gamma), **loss_peers(gamma)}
+        ours: Callable[..., Tensor] = partial(softdtw.soft_dtw, gamma=gamma)
+        losses = {"softdtw": ours, **loss_peers(gamma)}
         errors: dict[str, list[float]] = {library: [] for library in ["value", *losses]}
         for seed in range(SEEDS):
             torch.manual_seed(seed)
             x, y = make()
             value, expected, _ = reference.value_and_gradients(x[0], y[0], gamma=gamma)
-            errors["value"].append(reference.relative_error(losses["softdtw"](x, y), value))
+            errors["value"].append(reference.relative_error(ours(x, y), value))
             for library in losses if seed < PEER_SEEDS else ["softdtw"]:
                 (found,) = with_gradient(losses[library], x, y)()
                 errors[library].append(reference.relative_error(found[0], expected))

@@ -4,7 +4,7 @@ python -m benchmarks.cpu [loss] [pairs] [neighbours] [hessian]
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ def beside(
     job: str,
     cells: float,
     ours: Callable[[], Any],
-    peers: dict[str, Callable[[], Any]],
+    peers: Mapping[str, Callable[[], Any]],
     target: int,
 ) -> Row:
     own = seconds(ours, budget=0.5)

@@ -21,7 +21,7 @@ def seconds(job: Callable[[], Any], budget: float = 0.3, warm_up: bool = True) -
     if warm_up:
         once()
     times = [once()]
-    while sum(times) < budget and len(times) < 500:
+    while sum(times) < budget and len(times) < 5000:
         times.append(once())
     return statistics.median(times)
 

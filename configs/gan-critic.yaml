@@ -3,10 +3,11 @@ model:
   class_path: experiments.gan.model.GAN
   init_args:
     cost: soft_dtw
+    epsilon: 0.02
     critic: true
 data:
   class_path: experiments.gan.data.Trajectories
   init_args:
     path: null # generated digits
 trainer:
-  max_steps: 400
+  max_steps: 1000

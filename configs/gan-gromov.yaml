@@ -10,4 +10,4 @@ data:
     path: null # generated digits
     rotate: true
 trainer:
-  max_steps: 500
+  max_steps: 1000

@@ -3,9 +3,10 @@ model:
   class_path: experiments.gan.model.GAN
   init_args:
     cost: soft_dtw
+    epsilon: 0.02
 data:
   class_path: experiments.gan.data.Trajectories
   init_args:
     path: null # generated digits
 trainer:
-  max_steps: 400
+  max_steps: 1000

@@ -34,8 +34,8 @@ class _Setting(NamedTuple):
 
 def sweep(
     x: Tensor, y: Tensor | None, metric: int, grid: Grid, slopes: bool, dtype: torch.dtype
-) -> tuple[Tensor, Any]:
-    """The value in `dtype`, and its slope in `x`, which may be None unless `slopes` is true."""
+) -> Sequence[Tensor]:
+    """The value in `dtype` and then, if `slopes` is true, its slopes in `x` and any `y`."""
     penalty = grid.penalty
     slopes = slopes or (
         torch.is_grad_enabled()
@@ -44,16 +44,15 @@ def sweep(
     if torch.compiler.is_compiling():
         # Dynamo refuses a function with a forward-mode rule, and would feed zeros to the Hessian.
         # Behind an operator, it is traced by autograd itself.
-        found = torch.ops.softdtw.sweep(x, y, metric, slopes, dtype, *grid)
-        return found[0], found[1] if slopes else None
-    return _Sweep.apply(x, y, penalty, _Setting(metric, grid, slopes, dtype))[:2]
+        return torch.ops.softdtw.sweep(x, y, metric, slopes, dtype, *grid)
+    return _Sweep.apply(x, y, penalty, _Setting(metric, grid, slopes, dtype))
 
 
 def _traced_sweep(*arguments: Any) -> list[Tensor]:
     x, y, metric, slopes, dtype, *rest = arguments
     grid = Grid(*rest)
     found = _Sweep.apply(x, y, grid.penalty, _Setting(metric, grid, slopes, dtype))
-    return list(found[: 1 + slopes])
+    return [each for each in found[:3] if each is not None]
 
 
 operators.library.define(

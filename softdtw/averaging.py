@@ -7,6 +7,7 @@ from torch import Tensor
 
 from softdtw.bands import Itakura
 from softdtw.centers import improved_centers
+from softdtw.checks import check_count, check_stopping
 from softdtw.costs import Cost
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
@@ -14,8 +15,6 @@ from softdtw.inputs import Batch, Lengths, Series, as_batch, as_set
 from softdtw.members import (
     Members,
     as_shares,
-    check_count,
-    check_stopping,
     checked_members,
     checked_start,
     shared_options,
@@ -64,7 +63,7 @@ def barycenter(
 
     >>> early, late = [0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 2.0, 0.0]
     >>> softdtw.barycenter([early, late], gamma=0).max()
-    tensor(3.)
+    tensor(3., dtype=torch.float64)
     """
     given = as_set(series, lengths, "series", "lengths")
     members = checked_members(given)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,17 @@ library.define("within(Tensor values, int least, SymInt? most, str name) -> Tens
 library.impl("within", _within, "CompositeExplicitAutograd")
 torch.library.register_fake("softdtw::within", lambda values, *_: values.clone(), lib=library)
 torch.library.register_vmap("softdtw::within", _within_mapped, lib=library)
+
+
+def check_count(number: Any, name: str, least: int = 1) -> None:
+    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {number!r}")
+
+
+def check_stopping(max_iter: Any, tol: Any, least_steps: int = 0) -> None:
+    check_count(max_iter, "max_iter", least_steps)
+    if not isinstance(tol, Real) or not 0 <= float(tol) < math.inf:
+        raise ValueError(f"tol must be finite and at least 0, got {tol!r}")
 
 
 def broadcast_batches(**shapes: tuple[int, ...]) -> tuple[int, ...]:

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from softdtw.centers import improved_centers
+from softdtw.checks import check_count
 from softdtw.comparison import Comparison
 from softdtw.functional import dtw
 from softdtw.gromov import gromov_dtw_divergence
 from softdtw.gromov.spaces import space_of
 from softdtw.gromov_averaging import embedded, gromov_centres, member_spaces, resampled
 from softdtw.inputs import Batch, Lengths, Series, as_set
-from softdtw.members import Members, check_count, checked_members, checked_start, stretched
+from softdtw.members import Members, checked_members, checked_start, stretched
 from softdtw.recipes import MetricFunction
 
 # Centres need not converge between assignments: the next round carries on from where they stop.

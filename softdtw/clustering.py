@@ -8,16 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softdtw.checks import check_count, check_stopping
 from softdtw.cluster_tasks import GromovTask, SeriesTask
 from softdtw.functional import dtw
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
 from softdtw.inputs import Lengths, Series, as_set
-from softdtw.members import (
-    check_count,
-    check_stopping,
-    checked_members,
-    shared_options,
-)
+from softdtw.members import checked_members, shared_options
 from softdtw.progress import progress_bar
 from softdtw.recipes import MetricFunction, unwrapped
 

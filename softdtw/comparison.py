@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from softdtw.divergences import debiased
-from softdtw.inputs import Batch, as_tensor, matched, moved
+from softdtw.inputs import Batch, as_tensor, matched, moved, rank_of
 from softdtw.recipes import MetricFunction, plain_recipe, recipe_for, unwrapped
 
 # The limits of one piece on a CPU. The cells keep it short enough for Ctrl-C and a progress bar.
@@ -49,7 +49,7 @@ class Comparison:
         found = {}
         for name in _PER_PAIR_OPTIONS:
             option = self.options.get(name)
-            if isinstance(option, list | tuple) or getattr(option, "ndim", 0):
+            if rank_of(option):
                 tensor = moved(as_tensor(option, name), self.device)
                 if tensor.ndim != 2 or any(
                     a not in (1, b) for a, b in zip(tensor.shape, self.shape, strict=True)

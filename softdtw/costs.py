@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from softdtw.autograd import forward_rule
 from softdtw.checks import broadcast_batches, require_memory
+from softdtw.distances import distance_table
 from softdtw.inputs import Batch, as_floats
 from softdtw.kernels import Metric
 
@@ -20,7 +19,6 @@ METRICS = {
     "l1": Metric.L1,
     "cosine": Metric.SQEUCLIDEAN,
 }
-_FEW_FEATURES = 3
 
 
 def as_metric(x: Batch, y: Batch, cost: str, name: str = "cost") -> tuple[Tensor, Tensor, int]:
@@ -67,77 +65,4 @@ def cost_table(x: Batch, y: Batch, cost: Cost, name: str = "cost") -> Tensor:
             raise ValueError(f"{name} must return shape {(*batch, n, m)}, got {tuple(table.shape)}")
         return table
     first, second, metric = as_metric(Batch(x.filled(), None), Batch(y.filled(), None), cost, name)
-    if metric == Metric.L1:
-        return (_L1Table if torch.compiler.is_compiling() else _L1TableWithJvp).apply(first, second)
-    squares, rounding = _squared_distances(first, second)
-    if metric == Metric.SQEUCLIDEAN:
-        return squares
-    coincide = squares <= rounding
-    return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
-
-
-def _differences(x: Tensor, y: Tensor, feature: int) -> Tensor:
-    return x[..., :, None, feature] - y[..., None, :, feature]
-
-
-def _squared_distances(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor | float]:
-    """The table, and the level below which an entry cannot be told from 0."""
-    if x.shape[-1] <= _FEW_FEATURES:
-        squares = _differences(x, y, 0).square()
-        for feature in range(1, x.shape[-1]):
-            difference = _differences(x, y, feature)
-            squares = squares.addcmul(difference, difference)
-        return squares, 0.0
-    # Centred and in float64, the product is safe from offsets, TF32 and autocast alike.
-    centre = x[..., :1, :].detach().double()
-    first, second = x.double() - centre, y.double() - centre
-    own, other = first.square().sum(-1, keepdim=True), second.square().sum(-1, keepdim=True)
-    left = torch.cat([-2 * first, own, torch.ones_like(own)], -1)
-    right = torch.cat([second, torch.ones_like(other), other], -1)
-    return (left @ right.mT).to(x.dtype), 1e-14 * own.detach().to(x.dtype)
-
-
-class _L1Table(torch.autograd.Function):
-    """Works a feature at a time, where autograd would keep a table for each of them."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(x: Tensor, y: Tensor) -> Tensor:
-        table = _differences(x, y, 0).abs()
-        for feature in range(1, x.shape[-1]):
-            table += _differences(x, y, feature).abs_()
-        return table
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
-
-    @staticmethod
-    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        x, y = ctx.saved_tensors
-        for feature in range(x.shape[-1]):
-            pull = weights * _differences(x, y, feature).detach().sign()
-            if feature == 0:  # one allocation: small results between the tables fragment the heap
-                grad_x = pull.new_empty(*pull.shape[:-2], *x.shape[-2:])
-                grad_y = pull.new_empty(*pull.shape[:-2], *y.shape[-2:])
-            grad_x[..., feature], grad_y[..., feature] = pull.sum(-1), -pull.sum(-2)
-        return grad_x.sum_to_size(x.shape), grad_y.sum_to_size(y.shape)
-
-
-class _L1TableWithJvp(_L1Table):
-    """Apart, because `torch.compile` refuses a function that has a forward-mode rule."""
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
-        ctx.save_for_forward(*inputs)
-
-    @staticmethod
-    @forward_rule
-    def jvp(ctx: Any, saved: list[Tensor], *tangents: Tensor) -> Any:
-        x, y = saved
-        return sum(
-            _differences(x, y, feature).sign() * _differences(*tangents, feature)
-            for feature in range(x.shape[-1])
-        )
+    return distance_table(first, second, metric)

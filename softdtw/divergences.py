@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from softdtw.costs import Cost
-from softdtw.inputs import Batch, Lengths, Series, as_pair
+from softdtw.inputs import Batch, Lengths, Series, as_pair, rank_of
 from softdtw.problem import PathOptions, Problem
 
 KINDS = ("soft", "sharp", "mean")
@@ -19,15 +19,18 @@ def discrepancy(x: Batch, y: Batch, kind: str = "soft", **options: Any) -> Tenso
         raise ValueError(f"kind must be one of {', '.join(KINDS)}, got {kind!r}")
     if kind == "soft":
         return Problem.of_series(x, y, **options).value()
+    if kind == "sharp":
+        return Problem.of_series(x, y, **options).aligned_cost()
+    # Every path that is allowed weighs the same. Only a callable can forbid cells of its own.
     problem = Problem.with_table(x, y, **options)
-    table, forbidden = problem.x, problem.x.detach() == math.inf
-    if kind == "mean":  # every path that is allowed weighs the same
-        free = torch.zeros_like(table).masked_fill(forbidden, math.inf)
-        grid = problem.grid._replace(gamma=1.0, penalty=None)
-        problem = problem._replace(x=free, grid=grid, gamma=None)
-    value, alignment = problem.value_and_alignment()
-    expected = (alignment * table.masked_fill(forbidden, 0)).sum(-1).double().sum(-1)
-    return expected.masked_fill(value == math.inf, math.inf)
+    table = problem.x
+    free = table.new_zeros((1,) * (table.ndim - 2) + table.shape[-2:])
+    if callable(options.get("cost")):
+        forbidden = table.detach() == math.inf
+        free, table = free.masked_fill(forbidden, math.inf), table.masked_fill(forbidden, 0)
+    grid = problem.grid._replace(gamma=1.0, penalty=None)
+    value, alignment = problem._replace(x=free, grid=grid, gamma=None).value_and_alignment()
+    return (alignment * table).sum(-1).double().sum(-1).masked_fill(value == math.inf, math.inf)
 
 
 def _stacked(*batches: Batch) -> Batch:
@@ -54,8 +57,8 @@ def soft_dtw_divergence(
 
     Args:
         kind: what is debiased. `"soft"` is soft-DTW, `"sharp"` the cost summed over the soft
-            alignment, and `"mean"` the cost averaged over all paths. The last two need an
-            n × m table for each pair.
+            alignment, and `"mean"` the cost averaged over all paths. The last needs an n × m
+            table for each pair.
 
     >>> x = torch.randn(4, 30, 2)
     >>> softdtw.soft_dtw_divergence(x, x)
@@ -64,28 +67,22 @@ def soft_dtw_divergence(
     first, second = as_pair(x, y, x_lengths, y_lengths)
     rank = first.values.ndim - 2
     stackable = (
-        kind == "soft"
+        kind != "mean"
         and not callable(cost)
         and first.values.shape == second.values.shape
-        and all(_rank(option) <= rank for option in options.values())
+        and all(rank_of(option) <= rank for option in options.values())
     )
     if stackable:  # one sweep over three times the pairs costs less than three sweeps
         rows, columns = _stacked(first, first, second), _stacked(second, first, second)
-        across, within_x, within_y = discrepancy(rows, columns, cost=cost, **options).unbind()
+        terms = discrepancy(rows, columns, kind, cost=cost, **options).unbind()
     else:
-        across, within_x, within_y = (
+        terms = tuple(
             discrepancy(*sides, kind, cost=cost, **options)
             for sides in ((first, second), (first, first), (second, second))
         )
-    return debiased(across, within_x, within_y).to(first.values.dtype).to(first.values.device)
+    return debiased(*terms).to(first.values.dtype).to(first.values.device)
 
 
 def debiased(across: Tensor, within_x: Tensor, within_y: Tensor) -> Tensor:
     """The divergence, from its three terms."""
     return across.sub(within_x + within_y, alpha=0.5)
-
-
-def _rank(option: Any) -> int:
-    if isinstance(option, list | tuple):
-        return 1 + (_rank(option[0]) if option else 0)
-    return getattr(option, "ndim", 0)

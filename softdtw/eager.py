@@ -20,5 +20,5 @@ def eager(function: Callable[Parameters, Result]) -> Callable[Parameters, Result
         return function(*arguments, **options)
 
     # The compiler limits its variants of each code object, so the wrappers must not share one.
-    call.__code__ = call.__code__.replace(co_name=function.__name__)
+    call.__code__ = call.__code__.replace(co_name=function.__name__)  # type: ignore[attr-defined]
     return call

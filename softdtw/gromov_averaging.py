@@ -9,15 +9,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from softdtw.bands import Band
+from softdtw.checks import check_count, check_stopping
 from softdtw.costs import Cost, cost_table
-from softdtw.gromov.pairs import solve
+from softdtw.gromov.pairs import MAX_ITER, solve
 from softdtw.gromov.spaces import Space, as_side, per_side, space_of
 from softdtw.inputs import Batch, Lengths, Series, as_batch, as_set, is_ragged
-from softdtw.members import as_shares, check_count, check_stopping, shared_options
+from softdtw.members import as_shares, shared_options
+from softdtw.problem import spans_of
 from softdtw.progress import progress_bar
 
 _CANDIDATES, _JUDGES = 24, 64
 _CELLS_AT_A_TIME = 2**22
+_SPARE_FEATURES, _REFINING_STEPS = 2, 3
 
 
 class GromovBarycenter(NamedTuple):
@@ -143,16 +146,27 @@ def _round(
     members: Space, labels: Tensor, weights: Tensor, centres: Tensor, gamma: float, band: Band
 ) -> tuple[Tensor, Tensor]:
     """The objective of each centre, and the matrices that are best for the alignments found."""
-    spaces = space_of(Batch(centres, None), "precomputed", rescale=False)._replace(
-        dtype=members.dtype
-    )
+
+    def geometry(values: Tensor, distance: str) -> Space:
+        return space_of(Batch(values, None), distance, rescale=False)._replace(dtype=members.dtype)
+
+    spaces, sketches = geometry(centres, "precomputed"), None
+    # The search is much faster between points. So it is made with points that nearly have a
+    # centre's distances, and the centre itself only refines the paths.
+    if members.has_points:
+        features = members.values.shape[-1] + _SPARE_FEATURES
+        sketches = geometry(embedded(centres, features), "sqeuclidean")
     objective = torch.zeros_like(spaces.size)
     sums, masses = torch.zeros_like(centres), torch.zeros_like(centres)
     step = max(1, _CELLS_AT_A_TIME // (centres.shape[-1] + members.values.shape[-2]) ** 2)
     for start in range(0, len(labels), step):
         piece = slice(start, start + step)
-        some, owners, shares = members.select(piece).with_matrix(), labels[piece], weights[piece]
-        found = solve(spaces.select(owners), some, gamma, True, band=band)
+        some, owners, shares = members.select(piece), labels[piece], weights[piece]
+        paths, steps = None, MAX_ITER
+        if sketches is not None:
+            rough = solve(sketches.select(owners), some, 0.0, True, band=band).alignment
+            paths, steps, some = spans_of(rough), _REFINING_STEPS, some.with_matrix()
+        found = solve(spaces.select(owners), some, gamma, True, paths, band=band, max_iter=steps)
         plan = found.alignment.double()
         mass = plan.sum(-1, keepdim=True)
         objective.index_add_(0, owners, shares * found.value)

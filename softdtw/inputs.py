@@ -80,6 +80,13 @@ def as_integers(given: Any, least: int, most: int | None, name: str) -> Tensor:
     return within(tensor.long(), least, most, name)
 
 
+def rank_of(option: Any) -> int:
+    """The dimensions of an option: 0 for one value that all pairs share."""
+    if isinstance(option, list | tuple):
+        return 1 + (rank_of(option[0]) if option else 0)
+    return getattr(option, "ndim", 0)
+
+
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
     """`tensor` on `device`, without waiting for a GPU that receives it."""
     return tensor.to(device, non_blocking=device.type == "cuda")

@@ -1,12 +1,11 @@
 """A set of series that is to be averaged: its checks, its weights and its pieces."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from softdtw.inputs import Batch, as_floats
+from softdtw.inputs import Batch, as_floats, rank_of
 from softdtw.problem import near_kernels
 
 # The limits of one piece on a CPU. The cells keep it short enough for Ctrl-C.
@@ -79,17 +78,6 @@ def checked_start(init: Batch, members: Batch, length: int) -> Tensor:
     return stretched(checked_members(init, "init"), length).to(members.values)
 
 
-def check_count(number: Any, name: str, least: int = 1) -> None:
-    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {number!r}")
-
-
-def check_stopping(max_iter: int, tol: float) -> None:
-    check_count(max_iter, "max_iter", 0)
-    if not tol >= 0:
-        raise ValueError(f"tol must be at least 0, got {tol}")
-
-
 def stretched(series: Batch, length: int) -> Tensor:
     """`[count, length, features]`: each series, interpolated linearly between its own ends."""
     values = series.values
@@ -122,7 +110,7 @@ def shared_options(options: dict[str, Any]) -> dict[str, Any]:
     if "x_lengths" in options or "y_lengths" in options:
         raise TypeError("give the steps of padded series as `lengths`")
     for name in ("gamma", "band", "warp_penalty"):
-        if getattr(options.get(name), "ndim", 0) or isinstance(options.get(name), list | tuple):
+        if rank_of(options.get(name)):
             raise ValueError(f"{name} must be one value for all the series, got {options[name]}")
     numbers = {name for name in ("gamma", "warp_penalty") if isinstance(options.get(name), Tensor)}
     return {name: each.item() if name in numbers else each for name, each in options.items()}

@@ -93,7 +93,7 @@ def _bound_pays(comparison: Comparison) -> bool:
 def _envelopes(comparison: Comparison, rows: range) -> tuple[Tensor, Tensor]:
     """The least and greatest of each query over the steps that a reference's step may match."""
     queries, m = comparison.xs.values[rows.start : rows.stop], comparison.ys.values.shape[1]
-    band = as_band(comparison.options["band"], queries.device)
+    band: Any = as_band(comparison.options["band"], queries.device)
     start, stop = column_ranges(band, m, queries.shape[1], m, queries.device).long().T
     # Two windows of a power of two cover any range, so each doubling serves the ranges it fits.
     windows, span = torch.cat([queries, -queries]), 1

@@ -77,43 +77,75 @@ class Problem(NamedTuple):
         columns = as_lengths(y_lengths, table, -1, "y_lengths")
         return _pose(table, None, 0, rows, columns, table, **options)
 
-    def value(self) -> Tensor:
-        """`[...]` in float64."""
-        return self._solve(slopes=False)[0]
+    def value(self, dtype: torch.dtype = torch.float64) -> Tensor:
+        """`[...]` in `dtype` or float64."""
+        if self.gamma is not None:
+            return _times(self._at_gamma_one(self.gamma).value(), self.gamma)
+        return sweep(self.x, self.y, self.metric, self.grid, False, dtype)[0]
 
     def rounded_value(self) -> Tensor:
         """`result(value())`, with one step less for autograd."""
-        return self.result(self._solve(slopes=False, dtype=self.dtype)[0])
+        return self.result(self.value(self.dtype))
 
     def value_and_alignment(self) -> tuple[Tensor, Tensor]:
         """`[...]` in float64 and `[..., n, m]`, for a problem on a table."""
-        return self._solve(slopes=True)
+        if self.gamma is not None:
+            value, alignment = self._at_gamma_one(self.gamma).value_and_alignment()
+            return _times(value, self.gamma), alignment
+        value, alignment, *_ = sweep(self.x, None, self.metric, self.grid, True, torch.float64)
+        return value, alignment
+
+    def aligned_cost(self) -> Tensor:
+        """`[...]` in float64: the costs summed over the alignment.
+
+        Costs are homogeneous in their inputs, so by Euler's theorem the slopes give it.
+        """
+        if self.gamma is not None:
+            return _times(self._at_gamma_one(self.gamma).aligned_cost(), self.gamma)
+        value, *slopes = sweep(self.x, self.y, self.metric, self.grid, True, torch.float64)
+        inputs = [self.x]
+        if self.y is not None:
+            centre = self.x[..., :1, :].detach().double()
+            inputs = [self.x - centre, self.y - centre]
+        terms = (
+            (slope * each.nan_to_num(0, 0, 0)).sum(-1).double().sum(-1)
+            for slope, each in zip(slopes, inputs, strict=False)
+        )
+        return (sum(terms, torch.zeros_like(value)) / self._degree()).where(value.isfinite(), value)
 
     def spans(self) -> Tensor:
         """`[..., n, 2]`: the columns `start:stop` of the hard path in each row, or 0:0."""
         if self.y is not None:
             return operators.series_path(self.x, self.y, self.metric, *self.grid)
-        on_path = self.value_and_alignment()[1] > 0
-        start = on_path.byte().argmax(-1)
-        return torch.stack([start, start + on_path.sum(-1)], -1)
+        return spans_of(self.value_and_alignment()[1])
 
     def result(self, found: Tensor) -> Tensor:
         """`found` in the caller's dtype and on the caller's device."""
         found = found if found.dtype == self.dtype else found.to(dtype=self.dtype)
         return found if found.device == self.device else found.to(self.device)
 
-    def _solve(self, slopes: bool, dtype: torch.dtype = torch.float64) -> tuple[Tensor, Tensor]:
-        x, y, grid, gamma = self.x, self.y, self.grid, self.gamma
-        if gamma is None:
-            return sweep(x, y, self.metric, grid, slopes, dtype)
-        # The value is homogeneous, so γ can be moved into the inputs, where autograd sees it.
-        # Its gradient is then a difference of large numbers, hence float64.
-        squared = y is not None and self.metric == Metric.SQEUCLIDEAN
-        factor = (gamma ** (-0.5 if squared else -1))[..., None, None]
-        x, y = _times(x, factor), None if y is None else _times(y, factor)
-        grid = grid._replace(penalty=None if grid.penalty is None else grid.penalty / gamma)
-        value, slope = sweep(x, y, self.metric, grid, slopes, torch.float64)
-        return _times(value, gamma), slope
+    def _degree(self) -> int:
+        """Costs grow as this power of the inputs."""
+        return 2 if self.y is not None and self.metric == Metric.SQEUCLIDEAN else 1
+
+    def _at_gamma_one(self, gamma: Tensor) -> "Problem":
+        """The problem in units of γ, which moves γ into the inputs, where autograd sees it.
+
+        Its gradient is then a difference of large numbers, hence float64.
+        """
+        factor, penalty = (gamma ** (-1 / self._degree()))[..., None, None], self.grid.penalty
+        return self._replace(
+            x=_times(self.x, factor),
+            y=None if self.y is None else _times(self.y, factor),
+            grid=self.grid._replace(penalty=None if penalty is None else penalty / gamma),
+            gamma=None,
+        )
+
+
+def spans_of(path: Tensor) -> Tensor:
+    """`[..., n, 2]` from a `[..., n, m]` table that is 1 on a path and 0 elsewhere."""
+    found, start = path.max(-1)
+    return torch.stack([start, start + path.sum(-1).long()], -1).where(found[..., None] > 0, 0)
 
 
 def _times(values: Tensor, factor: Tensor) -> Tensor:
@@ -137,7 +169,7 @@ def near_kernels(series: Batch) -> Batch:
 def non_negative(given: Any, name: str, device: torch.device) -> float | Tensor:
     """A checked number, or a checked float64 tensor on `device` that keeps its gradient."""
     if isinstance(given, (float, int, Real)):
-        if not 0 <= given < math.inf:
+        if not 0 <= float(given) < math.inf:
             raise ValueError(f"{name} must be finite and at least 0, got {given}")
         return float(given)
     tensor = as_floats(given, name)

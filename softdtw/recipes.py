@@ -57,7 +57,7 @@ def recipe_for(metric: MetricFunction, options: dict[str, Any]) -> Recipe:
             partial(discrepancy, **(hard(options) if metric is dtw else options)),
             debiased=metric is soft_dtw_divergence,
             symmetric=named and not options.get("subsequence"),
-            tables=0 if named and options.get("kind", "soft") == "soft" else 6,
+            tables=0 if named and options.get("kind") != "mean" else 6,
         )
     if metric in (gromov_dtw, gromov_dtw_divergence):
         return _gromov_recipe(metric is gromov_dtw_divergence, **options)

@@ -121,10 +121,11 @@ def test_functional_hvp_needs_no_third_derivative():
     assert_close(product, torch.autograd.functional.vhp(function, x, v)[1])
 
 
-@pytest.mark.parametrize("kind", ["soft", "sharp"])
-def test_transforms_give_the_eager_result(device, kind):
+@pytest.mark.parametrize("cost", ["sqeuclidean", "l1"])
+@pytest.mark.parametrize("kind", ["soft", "sharp", "mean"])
+def test_transforms_give_the_eager_result(device, kind, cost):
     def function(a, b, length):
-        return softdtw.soft_dtw_divergence(a, b, kind, x_lengths=length, band=2, cost="l1")
+        return softdtw.soft_dtw_divergence(a, b, kind, x_lengths=length, band=2, cost=cost)
 
     x, y, tangent = torch.randn(3, 4, 6, 2, device=device)
     lengths = torch.tensor([6, 2, 4, 5], device=device)
@@ -156,6 +157,8 @@ def every_loss(x, y, lengths, gamma):
         + softdtw.nn.DILATELoss(gamma=0.5, cost="l1")(x, y, y_lengths=lengths)
         + softdtw.soft_dtw(x, y, gamma=gamma, cost="cosine", band=softdtw.Itakura(2.0)).sum()
         + softdtw.dtw(x, y[:, 1:], subsequence=True).sum()
+        + softdtw.soft_dtw_divergence(x, y, "sharp").sum()
+        + softdtw.soft_dtw_divergence(x, y, "mean").sum()
     )
 
 

@@ -54,7 +54,7 @@ def upright(average: Tensor, members: Tensor) -> Tensor:
 def picture(rows: dict[str, list[list[Tensor]]]) -> Figure:
     """Each row has two halves: a member, then the averages."""
     figure = Figure(figsize=(11.5, 1.2 * len(rows) + 0.6), dpi=90, layout="constrained")
-    for side, half in enumerate(figure.subfigures(1, 2, wspace=0.08)):
+    for side, half in enumerate(figure.subfigures(1, 2, squeeze=False, wspace=0.08)[0]):
         half.suptitle(("As drawn", "Each drawing rotated at random")[side])
         grid = half.subplots(len(rows), 1 + len(METHODS), squeeze=False)
         for panels, (name, halves) in zip(grid, rows.items(), strict=True):

@@ -39,8 +39,8 @@ class Members(Data):
         super().__init__()
         if batch_size < 1 or (count is not None and count < 1):
             raise ValueError(f"{count=} and {batch_size=} must both be at least 1")
-        self.series, self.drawings = read(path, label) if path else ([*fishes(24)], True)
-        self.series, self.batch_size = self.series[:count], batch_size
+        series, self.drawings = read(path, label) if path else (list(fishes(24).unbind()), True)
+        self.series, self.batch_size = series[:count], batch_size
         if rotate:
             if not self.drawings:
                 raise ValueError(f"rotate is for drawings, which {path} does not hold")

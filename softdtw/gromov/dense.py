@@ -60,6 +60,8 @@ class Dense(NamedTuple):
     grid: Grid
     dtype: torch.dtype
     """Of the sweeps."""
+    x_squares: Tensor
+    y_squares: Tensor
 
     def field(self, plan: Tensor) -> Tensor:
         """G of a plan, and 0 in the padding."""
@@ -106,7 +108,7 @@ class Dense(NamedTuple):
         return self._slopes(plan)
 
     def _field(self, row_sums: Tensor, column_sums: Tensor, plan_times_y: Tensor) -> Tensor:
-        own_x, own_y = row_sums[:, None] @ self.x.square(), column_sums[:, None] @ self.y.square()
+        own_x, own_y = row_sums[:, None] @ self.x_squares, column_sums[:, None] @ self.y_squares
         field = (own_x.mT + own_y).baddbmm_(self.x, plan_times_y, alpha=-2)
         for lengths, table in ((self.grid.x_lengths, field.mT), (self.grid.y_lengths, field)):
             if lengths is not None:

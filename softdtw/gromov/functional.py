@@ -8,7 +8,7 @@ from softdtw.bands import Band
 from softdtw.divergences import debiased
 from softdtw.gromov.pairs import MAX_ITER, STARTS, TOL, Solution, SolverOptions, solve
 from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of, stacked
-from softdtw.inputs import Lengths, Series, matched
+from softdtw.inputs import Lengths, Series, matched, rank_of
 
 
 class Options(SolverOptions, total=False):
@@ -95,7 +95,7 @@ def gromov_dtw_divergence(
     >>> softdtw.gromov_dtw_divergence(x, y).sum().backward()
     """
     first, second, search = _spaces(x, y, **options)
-    options_are_shared = not any(map(_is_per_pair, (gamma, search.get("band"))))
+    options_are_shared = not (rank_of(gamma) or rank_of(search.get("band")))
     if options_are_shared and _alike(first, second):  # one search costs less than three
         rows, columns = stacked(first, first, second), stacked(second, first, second)
         terms = solve(rows, columns, gamma, **search).value.unbind()
@@ -103,10 +103,6 @@ def gromov_dtw_divergence(
         sides = (first, second), (first, first), (second, second)
         terms = tuple(solve(*each, gamma, **search).value for each in sides)
     return first.result(debiased(*terms))
-
-
-def _is_per_pair(option: Any) -> bool:
-    return isinstance(option, list | tuple) or getattr(option, "ndim", 0) > 0
 
 
 def _alike(first: Space, second: Space) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, TypedDict
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from softdtw.bands import Band, as_band
-from softdtw.checks import broadcast_batches, require_memory
+from softdtw.checks import broadcast_batches, check_count, check_stopping, require_memory
 from softdtw.eager import eager
 from softdtw.gromov.piece import Search, Solution, solve_piece
 from softdtw.gromov.solver import take
@@ -33,19 +32,13 @@ class SolverOptions(TypedDict, total=False):
     tol: float
 
 
-def require_count(**numbers: Any) -> None:
-    """Refuse any of the named numbers that is not whole and positive."""
-    for name, number in numbers.items():
-        if not isinstance(number, Integral) or int(number) < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {number!r}")
-
-
 @eager
 def solve(
     x: Space,
     y: Space,
     gamma: float | Tensor,
     aligned: bool = False,
+    paths: Tensor | None = None,
     /,
     *,
     band: Band = None,
@@ -53,10 +46,13 @@ def solve(
     max_iter: int = MAX_ITER,
     tol: float = TOL,
 ) -> Solution:
-    """Solve two batches that broadcast. The value is float64; the alignment empty unless wanted."""
-    require_count(starts=starts, max_iter=max_iter)
-    if not isinstance(tol, Real) or not 0 <= float(tol) < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, got {tol!r}")
+    """Solve two batches that broadcast. The value is float64; the alignment empty unless wanted.
+
+    `paths`, `[..., n, 2]` spans, take the place of the usual starts.
+    """
+    starts = starts if paths is None else 1
+    check_count(starts, "starts")
+    check_stopping(max_iter, tol, least_steps=1)
     device = x.values.device
     gamma, band = non_negative(gamma, "gamma", device), as_band(band, device)
     options = {"gamma": gamma, "band": band}
@@ -78,7 +74,8 @@ def solve(
             spaces.append(Space(*own, space.has_points, space.dtype, space.device))
             marks.append(part(own_marks[..., :own_steps, :], 3))
         with torch.autocast(device.type, enabled=False):
-            search = Search(marks, part(band), max_iter, tol, aligned)
+            given = None if paths is None else part(paths[..., : steps[0], :], 2)
+            search = Search(marks, given, part(band), max_iter, tol, aligned)
             solution = solve_piece(spaces[0], spaces[1], part(gamma), search)
         if aligned:
             table = pad(solution.alignment, (0, m - steps[1], 0, n - steps[0]))
@@ -94,7 +91,7 @@ def _bytes(x: Space, y: Space, n: int, m: int) -> int:
     """Of the two sides of one pair of n by m steps, in the form that solves it."""
     if x.has_points and y.has_points:
         return 8 * (n + m) * (x.values.shape[-1] + y.values.shape[-1] + 2)
-    return 8 * (n * n + m * m)
+    return 16 * (n * n + m * m)
 
 
 def _pieces(

@@ -38,6 +38,8 @@ class Search(NamedTuple):
 
     marks: list[Tensor]
     """The landmarks of both sides."""
+    paths: Tensor | None
+    """The spans to start from, if not those that the landmarks give."""
     band: int | Tensor | Itakura | None
     max_iter: int
     tol: float
@@ -59,13 +61,16 @@ def solve_piece(x: Space, y: Space, gamma: float | Tensor, search: Search) -> So
     if grid.band is not None:
         grid = grid._replace(band=grid.band.expand(pairs, -1, -1))
     fixed = variables[0].detach(), variables[1].detach(), grid, dtype
-    form: Form = LowRank(*fixed, basis) if x.has_points else Dense(*fixed)
+    form: Form = (
+        LowRank(*fixed, basis) if x.has_points else Dense(*fixed, fixed[0] ** 2, fixed[1] ** 2)
+    )
 
     owners = torch.arange(pairs * starts, device=rows.device) // starts
     trials = take(form, owners) if starts > 1 else form
-    spans = operators.series_path(
-        rows.flatten(0, 1), columns.flatten(0, 1), SQUARED, *trials.grid._replace(gamma=0.0)
-    )
+    spans = search.paths
+    if spans is None:
+        marks = rows.flatten(0, 1), columns.flatten(0, 1)
+        spans = operators.series_path(*marks, SQUARED, *trials.grid._replace(gamma=0.0))
     followed, alignment = is_followed(*variables), rows.new_empty(pairs, 0, 0)
     if soft:
         found = soft_search(form, trials, spans, search.max_iter, search.tol)

@@ -177,7 +177,7 @@ def _up(
 
 
 @borrowing
-def _spoil(strip: Strip, steps: tuple[int, int], faults: Vector, cells: Array) -> tuple[int, int]:
+def _spoil(strip: Strip, steps: tuple[int, int], faults: Vector, cells: Array) -> tuple[Any, int]:
     """Widen the filled `steps` to the whole strip, with NaN in every cell of a faulty pair."""
     for step in range(strip.steps):
         spoilt = is_kept(strip, step) & (faults != 0)
