@@ -3,6 +3,7 @@ model:
   class_path: experiments.gan.model.GAN
   init_args:
     cost: gromov_dtw
+    epsilon: 0.04
     spread: 0.6
 data:
   class_path: experiments.gan.data.Trajectories

@@ -3,7 +3,6 @@ model:
   class_path: experiments.gan.model.GAN
   init_args:
     cost: soft_dtw
-    epsilon: 0.02
 data:
   class_path: experiments.gan.data.Trajectories
   init_args:

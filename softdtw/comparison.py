@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import isfunction
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from softdtw.divergences import debiased
@@ -82,11 +84,9 @@ class Comparison:
         self._recompute = self.shape[0] * self.shape[1] * size > 2 * factor * _BYTES
 
     def training(self) -> bool:
-        """Whether autograd is following the entries."""
-        return torch.is_grad_enabled() and any(
-            isinstance(each, torch.nn.Module) or getattr(each, "requires_grad", False)
-            for each in (self.xs.values, self.ys.values, self.metric, *self.options.values())
-        )
+        """Whether autograd may be following the entries."""
+        given = tree_leaves([self.xs.values, self.ys.values, self.metric, self.options])
+        return torch.is_grad_enabled() and any(map(_may_learn, given))
 
     def _run(self, piece: Callable[..., Tensor], *arguments: Any) -> Tensor:
         if self._recompute and self.training():
@@ -146,6 +146,12 @@ class Comparison:
         place = i.new_empty(count, count)
         place[i, j] = place[j, i] = torch.arange(len(i), device=self.device)
         return values[place]
+
+
+def _may_learn(given: Any) -> bool:
+    """A user's function can hold parameters that cannot be seen from here."""
+    ours = isfunction(given) and given.__module__.startswith("softdtw.")
+    return not ours if callable(given) else getattr(given, "requires_grad", False)
 
 
 def _halves(indices: range) -> tuple[range, range]:

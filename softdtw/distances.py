@@ -16,7 +16,7 @@ def distance_table(x: Tensor, y: Tensor, metric: int) -> Tensor:
     rounding: Tensor | float = 0.0  # the level below which a square cannot be told from 0
     if metric == Metric.L1 or x.shape[-1] <= _FEW_FEATURES:
         summed = _SumOverFeatures if torch.compiler.is_compiling() else _SumOverFeaturesWithJvp
-        table = summed.apply(x, y, metric != Metric.L1)
+        table = summed.apply(x, y.view_as(y), metric != Metric.L1)  # Dynamo refuses x twice
     else:
         first, second = _centred(x, y)
         own, other = first.square().sum(-1, keepdim=True), second.square().sum(-1, keepdim=True)
@@ -97,7 +97,8 @@ class _SumOverFeaturesWithJvp(_SumOverFeatures):
     @staticmethod
     @forward_rule
     def jvp(ctx: Any, saved: list[Tensor], along_x: Tensor, along_y: Tensor, _: None) -> Any:
-        (x, y), change = saved, 0
+        x, y = saved
+        change: Any = 0
         for feature in range(x.shape[-1]):
             differences = _differences(x, y, feature)
             slopes = 2 * differences if ctx.squared else differences.sign()

@@ -137,6 +137,18 @@ def test_neighbour_values_are_differentiable(device):
     assert_close(found, expected)
 
 
+@pytest.mark.parametrize("role", ["metric", "cost"])
+def test_neighbour_values_reach_a_parameter_inside_a_function(device, role):
+    queries, references = torch.randn(2, 5, 9, device=device)
+    scale = torch.ones((), device=device, requires_grad=True)
+    functions = {
+        "metric": lambda x, y: scale * softdtw.dtw(x, y),
+        "cost": lambda x, y: scale * (x - y.mT).square(),
+    }
+    total = softdtw.nearest_neighbors(queries, references, **{role: functions[role]})[0].sum()
+    assert_close(torch.autograd.grad(total, scale)[0], total.detach())
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

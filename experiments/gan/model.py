@@ -33,7 +33,7 @@ class GAN(Experiment):
         self,
         cost: Literal["soft_dtw", "gromov_dtw", "euclidean"] = "soft_dtw",
         gamma: float = 0.1,
-        epsilon: float = 0.04,
+        epsilon: float = 0.02,
         spread: float = 0.7,
         critic: bool = False,
         codes: int = 96,

@@ -10,7 +10,7 @@ belongs to columns is stored at `MARGIN + column * across + p`, which puts the i
 needs side by side: its `window`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from softdtw.kernels.cpu.vectors import (
 
 NEVER = 2**31 - 1
 MARGIN = 2 * LANES
+_int64: Any = np.int64  # in compiled code it is what `int` means
 
 
 class Pairs(NamedTuple):
@@ -121,7 +122,7 @@ def make_group(pairs: Pairs, members: Array, across: int) -> Group:
             slot = np.uint64((n - 1 - np.int64(i)) * across + p)
             starts[slot] = band[i, 0] if len(band) else 0
             stops[slot] = band[i, 1] if len(band) else m
-    columns, widest = np.int64(highest(widths)), 0
+    columns, widest = _int64(highest(widths)), 0
     for at in range(0, strips * LANES, LANES):
         widest = max(widest, highest(load(stops, at)) - lowest(load(starts, at)))
     lag, last_row = height - level, heights - 1 - level
@@ -153,7 +154,7 @@ def fits(group: Group, members: Array, across: int) -> bool:
 def strip_of(group: Group, number: int, columns: int) -> Strip:
     """Strip `number`, as far as it is needed for the first `columns` columns."""
     start, stop = load(group.starts, number * LANES), load(group.stops, number * LANES)
-    first = np.int64(lowest(start))
+    first = _int64(lowest(start))
     steps = min(highest(stop), columns) + group.height - first
     row, anywhere = group.last_row - number * group.height, group.pairs.subsequence
     return Strip(
