@@ -54,23 +54,23 @@ def train(name: str, loss: Callable[[Tensor, Tensor], Tensor], data: Tensor) -> 
 
 def draw(data: Tensor, forecasts: dict[str, Tensor]) -> Figure:
     figure = Figure(figsize=(11, 4.5), layout="constrained")
-    axes = figure.subplots(len(forecasts), 4, sharex=True, sharey=True)
-    shown = torch.linspace(0, len(data) - 1, 4).long()
+    axes = figure.subplots(len(forecasts), 5, sharex=True, sharey=True)
+    shown = torch.linspace(0, len(data) - 1, 7).long()[1:-1]
     for row, (name, forecast), color in zip(axes, forecasts.items(), ("C0", "C3"), strict=True):
         for ax, k in zip(row, shown, strict=True):
-            ax.plot(range(-PAST, FUTURE), data[k], color="0.6", linewidth=1, label="recording")
-            ax.plot(forecast[k], color=color, label="forecast")
+            ax.plot(range(-PAST, FUTURE), data[k], color="0.6", linewidth=1)
+            ax.plot(forecast[k], color=color)
             ax.axvspan(-PAST, 0, color="0.95", zorder=0)
         row[0].set_ylabel(f"trained with {name}")
-        row[0].legend(loc="upper left")
-    figure.supxlabel("steps from the start of the forecast, on held-out stretches")
+    figure.suptitle("Forecasts (in colour) of held-out stretches (in grey)")
+    figure.supxlabel("steps from the start of the forecast")
     return figure
 
 
 def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     training, held_out = windows()
-    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss(gamma=0.1)}
+    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss(gamma=0.1, warp_penalty=0.3)}
     models = {name: train(name, loss, training.to(device)).cpu() for name, loss in losses.items()}
     with torch.no_grad():
         forecasts = {name: model(held_out[:, :PAST]) for name, model in models.items()}
