@@ -33,7 +33,7 @@ def main() -> None:
         for file in given.files:
             options, began = [f"--data.path={file}", "--data.count=20"], time.process_time()
             runs = [fit(config, seed, *options) for seed in range(given.seeds)]
-            seconds = round((time.process_time() - began) / given.seeds)
+            seconds = f"{(time.process_time() - began) / given.seeds:.1f}"
             columns = np.transpose([losses(run) for run in runs])
             cells = (f"{each.mean():.1f} ± {each.std():.1f}" for each in columns)
             print_row(config, file.stem, *cells, seconds)
