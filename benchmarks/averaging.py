@@ -1,13 +1,10 @@
 """Barycenters and k-means beside tslearn, and at sizes that only this package reaches.
 
-python -m benchmarks.averaging {barycenter,kmeans,large,sizes} [DATA/ucr]
+python -m benchmarks.averaging {barycenter,kmeans,large} [DATA/ucr]
 """
 
 import argparse
-import contextlib
-import io
 import statistics
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,7 +17,6 @@ import torch
 
 import softdtw
 from benchmarks.timing import duration, print_table, seconds
-from softdtw.cli import main as command
 from softdtw.files import read
 from softdtw.inputs import Batch, as_set
 
@@ -130,41 +126,9 @@ def large_rows() -> Iterator[list[str]]:
             ]
 
 
-def size_rows(folder: Path) -> Iterator[list[str]]:
-    def verb(line: str) -> Callable[[torch.Tensor], Any]:
-        def run(series: torch.Tensor) -> None:
-            with contextlib.redirect_stdout(io.StringIO()):
-                words = f"{line} -o out.csv".replace("FILE", f"{len(series)}_TRAIN.tsv", 1)
-                with contextlib.chdir(folder):
-                    assert command(words.replace("FILE", "200_TRAIN.tsv").split()) == 0
-
-        return run
-
-    sets = [generated(*shape, 4) for shape in ((8, 16), (200, 120), (2000, 120))]
-    for each in sets:
-        table = np.column_stack([np.arange(len(each)) % 4, each])
-        np.savetxt(folder / f"{len(each)}_TRAIN.tsv", table, "%.6g", "\t")
-    jobs: dict[str, Callable[[torch.Tensor], Any]] = {
-        "barycenter": softdtw.barycenter,
-        "barycenter, gamma=0": partial(softdtw.barycenter, gamma=0),
-        "barycenter, band=6": partial(softdtw.barycenter, band=6),
-        "barycenter, gamma=0, band=6": partial(softdtw.barycenter, gamma=0, band=6),
-        "barycenter, l1": partial(softdtw.barycenter, cost="l1"),
-        "kmeans, k = 4": partial(softdtw.kmeans, k=4),
-        "kmeans, divergence": partial(softdtw.kmeans, k=4, metric=softdtw.soft_dtw_divergence),
-        "softdtw align": verb("align --pick 1 2 FILE FILE"),
-        "softdtw barycenter": verb("barycenter FILE"),
-        "softdtw cluster": verb("cluster -k 4 FILE"),
-        "softdtw classify": verb("classify FILE FILE"),
-    }
-    for name, job in jobs.items():
-        job(sets[0])
-        yield [name, *(duration(seconds(partial(job, each), 0.1, warm_up=False)) for each in sets)]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=("barycenter", "kmeans", "large", "sizes"))
+    parser.add_argument("table", choices=("barycenter", "kmeans", "large"))
     parser.add_argument("folder", nargs="?", type=Path, help="of UCR sets; generated data without")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="tslearn")
@@ -176,11 +140,8 @@ def main() -> None:
         header = "size", "tslearn's seeds", "tslearn's inertia", "our inertia", "tslearn", "float32"
         for title, soft in (("DTW", False), ("soft-DTW, γ = 1", True)):
             print_table((title, *header), kmeans_rows(load(options.folder), soft))
-    elif options.table == "large":
-        print_table(("25,000 × 60, k = 10", "metric", "time"), large_rows())
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            print_table(("job", "8 × 16", "200 × 120", "2,000 × 120"), size_rows(Path(folder)))
+        print_table(("25,000 × 60, k = 10", "metric", "time"), large_rows())
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from torch import Tensor
 import softdtw
 from benchmarks.timing import duration, print_table, seconds, with_gradient
 from softdtw import cli, nn
+from tests.memory import peak_megabytes
 
 Job = Callable[[], Any]
 Rows = Iterator[list[Any]]
@@ -155,7 +156,11 @@ def limits() -> Rows:
     def time(x: Tensor, y: Tensor, **options: Any) -> float:
         return seconds(with_gradient(partial(softdtw.soft_dtw, **options), x, y))
 
-    for shape in (32, 500, 3), (16, 2000, 3):
+    if sys.platform == "linux":
+        time(*torch.randn(2, 1, 9, 3))
+        peak = peak_megabytes(with_gradient(softdtw.soft_dtw, *torch.randn(2, 1, 30_000, 3)))
+        yield ["1 × 30,000 × 3: memory", f"{peak:.0f} MB", "200 MB"]
+    for shape in (8, 300, 3), (32, 500, 3), (16, 2000, 3):
         x, y = torch.randn(2, *shape)
         name, plain = " × ".join(map(str, shape)), time(x, y)
         banded = time(x, y, band=int(0.0513 * shape[1]))

@@ -24,13 +24,15 @@ def discrepancy(x: Batch, y: Batch, kind: str = "soft", **options: Any) -> Tenso
     # Every path that is allowed weighs the same. Only a callable can forbid cells of its own.
     problem = Problem.with_table(x, y, **options)
     table = problem.x
-    free = table.new_zeros((1,) * (table.ndim - 2) + table.shape[-2:])
+    # In float32 the alignment is not quite symmetric, which would swamp a small divergence.
+    free = table.new_zeros((1,) * (table.ndim - 2) + table.shape[-2:], dtype=torch.float64)
     if callable(options.get("cost")):
         forbidden = table.detach() == math.inf
         free, table = free.masked_fill(forbidden, math.inf), table.masked_fill(forbidden, 0)
     grid = problem.grid._replace(gamma=1.0, penalty=None)
     value, alignment = problem._replace(x=free, grid=grid, gamma=None).value_and_alignment()
-    return (alignment * table).sum(-1).double().sum(-1).masked_fill(value == math.inf, math.inf)
+    mean = (alignment.to(table.dtype) * table).sum(-1).double().sum(-1)
+    return mean.masked_fill(value == math.inf, math.inf)
 
 
 def _stacked(*batches: Batch) -> Batch:

@@ -18,6 +18,7 @@ import softdtw
 from softdtw import operators
 from softdtw.kernels.cpu.compiling import entry_point
 from tests import reference
+from tests.memory import peak_megabytes
 from tests.test_values import value_and_gradients
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork or /proc")
@@ -80,17 +81,6 @@ def test_ctrl_c_stops_a_long_pairwise(threads, monkeypatch):
     signal.signal(signal.SIGINT, before)
     assert len(pieces) <= 3
     assert_close(gradient(0), expected)
-
-
-def peak_megabytes(job):
-    def status(field):
-        lines = Path("/proc/self/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1000
-
-    Path("/proc/self/clear_refs").write_text("5")
-    before = status("VmRSS")
-    job()
-    return status("VmHWM") - before
 
 
 @linux

@@ -135,3 +135,12 @@ def test_float32_is_within_1e_4_of_float64(device, name, cost):
     )
     expected = reference.value_and_gradients(x, y, cost, gamma=gamma)
     assert max(map(reference.relative_error, found, expected)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["soft", "sharp", "mean"])
+def test_a_small_divergence_of_large_terms_keeps_its_gradient(device, kind):
+    x, y = (torch.randn(1000, 2).cumsum(0) + 0.01 * torch.randn(2, 1000, 2) + 100).to(device)
+    options = {"kind": kind, "gamma": 0.1}
+    found = value_and_gradients(softdtw.soft_dtw_divergence, x, y, **options)
+    expected = value_and_gradients(softdtw.soft_dtw_divergence, x.double(), y.double(), **options)
+    assert reference.relative_error(found[1], expected[1].cpu()) < 1e-4
