@@ -11,16 +11,15 @@ from torch.nn.functional import pad
 from softdtw.bands import Band
 from softdtw.checks import check_count, check_stopping
 from softdtw.costs import Cost, cost_table
-from softdtw.gromov.pairs import MAX_ITER, solve
+from softdtw.gromov.pairs import solve
 from softdtw.gromov.spaces import Space, as_side, per_side, space_of
 from softdtw.inputs import Batch, Lengths, Series, as_batch, as_set, is_ragged
 from softdtw.members import as_shares, shared_options
-from softdtw.problem import spans_of
 from softdtw.progress import progress_bar
 
-_CANDIDATES, _JUDGES = 24, 64
-_CELLS_AT_A_TIME = 2**22
-_SPARE_FEATURES, _REFINING_STEPS = 2, 3
+_CANDIDATES, _JUDGES, _STEPS_JUDGED = 24, 64, 48
+_CELLS_AT_A_TIME = 2**21
+_SPARE_FEATURES = 2
 
 
 class GromovBarycenter(NamedTuple):
@@ -146,35 +145,42 @@ def _round(
     members: Space, labels: Tensor, weights: Tensor, centres: Tensor, gamma: float, band: Band
 ) -> tuple[Tensor, Tensor]:
     """The objective of each centre, and the matrices that are best for the alignments found."""
-
-    def geometry(values: Tensor, distance: str) -> Space:
-        return space_of(Batch(values, None), distance, rescale=False)._replace(dtype=members.dtype)
-
-    spaces, sketches = geometry(centres, "precomputed"), None
-    # The search is much faster between points. So it is made with points that nearly have a
-    # centre's distances, and the centre itself only refines the paths.
+    # The search is much faster between points, so it uses some with nearly a centre's distances.
+    stand_ins, distance, searched = centres, "precomputed", centres
     if members.has_points:
-        features = members.values.shape[-1] + _SPARE_FEATURES
-        sketches = geometry(embedded(centres, features), "sqeuclidean")
+        stand_ins = embedded(centres, members.values.shape[-1] + _SPARE_FEATURES)
+        distance, searched = "sqeuclidean", torch.cdist(stand_ins, stand_ins).square()
+    spaces = space_of(Batch(stand_ins, None), distance, False)._replace(dtype=members.dtype)
     objective = torch.zeros_like(spaces.size)
     sums, masses = torch.zeros_like(centres), torch.zeros_like(centres)
-    step = max(1, _CELLS_AT_A_TIME // (centres.shape[-1] + members.values.shape[-2]) ** 2)
+    step = max(1, _CELLS_AT_A_TIME // (centres.shape[-1] * members.values.shape[-2]))
     for start in range(0, len(labels), step):
         piece = slice(start, start + step)
         some, owners, shares = members.select(piece), labels[piece], weights[piece]
-        paths, steps = None, MAX_ITER
-        if sketches is not None:
-            rough = solve(sketches.select(owners), some, 0.0, True, band=band).alignment
-            paths, steps, some = spans_of(rough), _REFINING_STEPS, some.with_matrix()
-        found = solve(spaces.select(owners), some, gamma, True, paths, band=band, max_iter=steps)
+        found = solve(spaces.select(owners), some, gamma, True, band=band)
         plan = found.alignment.double()
         mass = plan.sum(-1, keepdim=True)
         objective.index_add_(0, owners, shares * found.value)
-        sums.index_add_(
-            0, owners, (shares * some.size)[:, None, None] * plan @ some.values @ plan.mT
-        )
-        masses.index_add_(0, owners, shares[:, None, None] * mass * mass.mT)
+        left, right = _carried(some, plan, mass)
+        for centre in owners.unique().tolist():
+            own = (owners == centre).nonzero()[:, 0]
+            sums[centre] += _summed_products((shares * some.size)[own], left[own], right[own])
+            masses[centre] += _summed_products(shares[own], mass[own], mass[own])
+    # From the distortion of the stand-ins to that of the centres, along the same alignments.
+    objective += ((centres - searched) * ((centres + searched) * masses - 2 * sums)).sum((1, 2))
     return objective, _tidied((sums / masses).where(masses > 0, centres))
+
+
+def _carried(members: Space, plan: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:
+    """`A D Aᵀ` as `left @ right.mT`. For points, both factors are narrow."""
+    if not members.has_points:
+        return plan @ members.values, plan
+    points, squares = plan @ members.values, plan @ members.values.square().sum(-1, keepdim=True)
+    return torch.cat([squares, mass, -2 * points], -1), torch.cat([mass, squares, points], -1)
+
+
+def _summed_products(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    return torch.einsum("sir,skr->ik", weights[:, None, None] * left, right)
 
 
 def _tidied(matrices: Tensor) -> Tensor:
@@ -233,13 +239,15 @@ def member_spaces(series: Series, lengths: Lengths, distance: Cost, rescale: boo
 
 
 def _medoid(members: Space, shares: Tensor, band: Band) -> int:
-    """Of a large set, among the heaviest members and judged by them."""
+    """Of a large set, among the heaviest members and judged by them, at a coarse resolution."""
     mixed = torch.randperm(len(shares), generator=torch.Generator().manual_seed(0)).to(
         shares.device
     )
     judges = mixed[shares[mixed].argsort(descending=True, stable=True)][:_JUDGES]
     judges = judges[shares[judges] > 0]
     panel = members.select(judges)
+    stride = max(1, int(panel.as_batch().counts().min()) // _STEPS_JUDGED)
+    panel, band = panel.thinned(stride), band // stride if isinstance(band, int) else band
     totals = [
         solve(panel.select(k), panel, 0.0, band=band, starts=2).value @ shares[judges]
         for k in range(min(len(judges), _CANDIDATES))

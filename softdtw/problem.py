@@ -117,7 +117,9 @@ class Problem(NamedTuple):
         """`[..., n, 2]`: the columns `start:stop` of the hard path in each row, or 0:0."""
         if self.y is not None:
             return operators.series_path(self.x, self.y, self.metric, *self.grid)
-        return spans_of(self.value_and_alignment()[1])
+        path = self.value_and_alignment()[1]
+        found, start = path.max(-1)
+        return torch.stack([start, start + path.sum(-1).long()], -1).where(found[..., None] > 0, 0)
 
     def result(self, found: Tensor) -> Tensor:
         """`found` in the caller's dtype and on the caller's device."""
@@ -140,12 +142,6 @@ class Problem(NamedTuple):
             grid=self.grid._replace(penalty=None if penalty is None else penalty / gamma),
             gamma=None,
         )
-
-
-def spans_of(path: Tensor) -> Tensor:
-    """`[..., n, 2]` from a `[..., n, m]` table that is 1 on a path and 0 elsewhere."""
-    found, start = path.max(-1)
-    return torch.stack([start, start + path.sum(-1).long()], -1).where(found[..., None] > 0, 0)
 
 
 def _times(values: Tensor, factor: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from softdtw import gromov_alignment, gromov_barycenter, gromov_dtw
-from softdtw.gromov_averaging import gromov_centres, member_spaces, resampled
+from softdtw.gromov_averaging import _round, gromov_centres, member_spaces, resampled
 from tests import reference
 from tests.gromov_reference import disguised, walks
 
@@ -22,6 +22,14 @@ def test_recovers_a_shape_from_copies_in_other_dimensions(distance, device):
     assert distances.equal(distances.T) and not distances.diagonal().any()
 
 
+@pytest.mark.parametrize("distance", ["sqeuclidean", "euclidean"])
+def test_long_ragged_series_start_from_their_medoid(distance):
+    usual, odd = walks(2, 100, 2)
+    members = [odd, usual.repeat_interleave(2, 0), usual, usual.flip(1)]
+    start = gromov_barycenter(members, 199, distance=distance, max_iter=0).series
+    assert gromov_dtw(start, usual) < 0.1 * gromov_dtw(start, odd)
+
+
 def test_one_round_is_the_closed_form_update():
     members, start = walks(3, 9, 2).double(), walks(7, 2).double()
     weights = torch.tensor([1.0, 2.0, 5.0]).double()
@@ -32,6 +40,16 @@ def test_one_round_is_the_closed_form_update():
     expected = sums / torch.einsum("s,sij,skl->ik", weights, plans, plans)
     found = gromov_barycenter(members, 7, weights=weights, init=start, max_iter=1).distances
     torch.testing.assert_close(found, expected.fill_diagonal_(0))
+
+
+def test_a_round_reports_the_distortion_of_the_centre_and_not_of_its_stand_in():
+    series = walks(3, 9, 2).double()
+    members, noise = member_spaces(series, None, "sqeuclidean", True), torch.rand(1, 9, 9).double()
+    centre = resampled(members.select(slice(1)), 9) + 0.3 * (noise + noise.mT) * (1 - torch.eye(9))
+    objective, _ = _round(members, torch.zeros(3).long(), torch.ones(3).double(), centre, 0.0, 0)
+    own = reference.cost_table(series, series)
+    own /= own.amax((1, 2), keepdim=True)
+    torch.testing.assert_close(objective[0], (centre - own).square().sum())  # band 0: no warping
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.1])

@@ -38,7 +38,6 @@ def solve(
     y: Space,
     gamma: float | Tensor,
     aligned: bool = False,
-    paths: Tensor | None = None,
     /,
     *,
     band: Band = None,
@@ -46,11 +45,7 @@ def solve(
     max_iter: int = MAX_ITER,
     tol: float = TOL,
 ) -> Solution:
-    """Solve two batches that broadcast. The value is float64; the alignment empty unless wanted.
-
-    `paths`, `[..., n, 2]` spans, take the place of the usual starts.
-    """
-    starts = starts if paths is None else 1
+    """Solve two batches that broadcast. The value is float64; the alignment empty unless wanted."""
     check_count(starts, "starts")
     check_stopping(max_iter, tol, least_steps=1)
     device = x.values.device
@@ -74,8 +69,7 @@ def solve(
             spaces.append(Space(*own, space.has_points, space.dtype, space.device))
             marks.append(part(own_marks[..., :own_steps, :], 3))
         with torch.autocast(device.type, enabled=False):
-            given = None if paths is None else part(paths[..., : steps[0], :], 2)
-            search = Search(marks, given, part(band), max_iter, tol, aligned)
+            search = Search(marks, part(band), max_iter, tol, aligned)
             solution = solve_piece(spaces[0], spaces[1], part(gamma), search)
         if aligned:
             table = pad(solution.alignment, (0, m - steps[1], 0, n - steps[0]))

@@ -38,8 +38,6 @@ class Search(NamedTuple):
 
     marks: list[Tensor]
     """The landmarks of both sides."""
-    paths: Tensor | None
-    """The spans to start from, if not those that the landmarks give."""
     band: int | Tensor | Itakura | None
     max_iter: int
     tol: float
@@ -67,10 +65,8 @@ def solve_piece(x: Space, y: Space, gamma: float | Tensor, search: Search) -> So
 
     owners = torch.arange(pairs * starts, device=rows.device) // starts
     trials = take(form, owners) if starts > 1 else form
-    spans = search.paths
-    if spans is None:
-        marks = rows.flatten(0, 1), columns.flatten(0, 1)
-        spans = operators.series_path(*marks, SQUARED, *trials.grid._replace(gamma=0.0))
+    marks = rows.flatten(0, 1), columns.flatten(0, 1)
+    spans = operators.series_path(*marks, SQUARED, *trials.grid._replace(gamma=0.0))
     followed, alignment = is_followed(*variables), rows.new_empty(pairs, 0, 0)
     if soft:
         found = soft_search(form, trials, spans, search.max_iter, search.tol)

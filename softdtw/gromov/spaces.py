@@ -47,6 +47,12 @@ class Space(NamedTuple):
         """Without the padding past `steps`."""
         return self._replace(values=self.values[..., :steps, : None if self.has_points else steps])
 
+    def thinned(self, stride: int) -> "Space":
+        """Every `stride`th step."""
+        values = self.values[..., ::stride, :: 1 if self.has_points else stride]
+        lengths = None if self.lengths is None else (self.lengths + stride - 1) // stride
+        return self._replace(values=values, lengths=lengths)
+
     def as_batch(self) -> Batch:
         """The values and their lengths."""
         return Batch(self.values, self.lengths)
