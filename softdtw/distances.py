@@ -72,7 +72,8 @@ class _SumOverFeatures(torch.autograd.Function):
         term = torch.empty_like(table)
         for feature in range(1, x.shape[-1]):
             table += raised(term.copy_(x[..., :, None, feature]).sub_(y[..., None, :, feature]))
-        return table
+        # Compiled by torch 2.11, a result that was changed in place silently gets no gradient.
+        return table.clone() if torch.compiler.is_compiling() else table
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor, bool], output: Tensor) -> None:

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
-import triton.language as tl  # noqa: F401  (the interpreter looks for it beside any kernel)
+import triton
+import triton.language as tl
 from triton.runtime import interpreter
 
 BUILDER = interpreter.interpreter_builder
@@ -27,6 +28,15 @@ def hasten(monkeypatch):
     # It repeats each integer sum in 64 bits, for an assertion that it then skips.
     options = dataclasses.replace(BUILDER.options, sanitize_overflow=False)
     monkeypatch.setattr(BUILDER, "options", options)
+    if triton.__version__.startswith("3.6."):
+        monkeypatch.setattr(interpreter, "_implicit_cvt", _with_bools)
+
+
+def _with_bools(argument, original=interpreter._implicit_cvt):
+    """Triton 3.6's interpreter, unlike its compiler, cannot take a bool as an argument."""
+    if isinstance(argument, bool):
+        return tl.tensor(interpreter.TensorHandle(np.array([argument]), tl.int1), tl.int1)
+    return original(argument)
 
 
 def _tensors_in(arguments):
