@@ -1,6 +1,7 @@
 """A run's folder: its config, metrics and checkpoint."""
 
 import csv
+import hashlib
 import itertools
 import pickle
 from collections.abc import Iterator
@@ -28,6 +29,16 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     return checkpoint
 
 
+def digest(path: str | None) -> list[str]:
+    """The checksums of a data file, or of the files in a folder."""
+    digests = []
+    for each in [Path(path), *sorted(Path(path).glob("[!.]*"))] if path else []:
+        if each.is_file():
+            with each.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write to, which becomes `path` once whole: a kill leaves no half-written file."""
@@ -53,8 +64,8 @@ class Recorder(Callback):
     The metrics travel in the checkpoint, so a resumed run's file has each step once.
     """
 
-    def __init__(self, config: dict[str, Any]) -> None:
-        self.config, self.folder = config, Path()
+    def __init__(self, config: dict[str, Any], data_digest: list[str]) -> None:
+        self.config, self.data_digest, self.folder = config, data_digest, Path()
         self.rows: list[dict[str, float]] = []
 
     def start(self, folder: Path) -> None:
@@ -101,7 +112,12 @@ class Recorder(Callback):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        checkpoint.update(format_version=FORMAT_VERSION, config=self.config, metrics=self.rows)
+        checkpoint.update(
+            format_version=FORMAT_VERSION,
+            config=self.config,
+            data_digest=self.data_digest,
+            metrics=self.rows,
+        )
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]

@@ -13,7 +13,15 @@ from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from experiments.base import Data, Experiment, reseed
-from experiments.records import CHECKPOINT, Recorder, numbered_folder, read_checkpoint, replacing
+from experiments.records import (
+    CHECKPOINT,
+    Recorder,
+    digest,
+    numbered_folder,
+    read_checkpoint,
+    replacing,
+)
+from softdtw.files import FileError
 
 FIXED_BY_CHECKPOINT = ("seed_everything", "model", "data")
 HAS_GPU = torch.cuda.is_available()
@@ -75,47 +83,53 @@ class Runner(LightningCLI):
         peek.add_argument("-c", "--config", action="append")
         given = peek.parse_known_args(args)[0]
         if given.ckpt_path:
-            args = [args[0], "--config", json.dumps(self.saved_config(given.ckpt_path)), *args[1:]]
+            try:
+                self.saved = read_checkpoint(given.ckpt_path)
+            except (OSError, ValueError) as error:
+                sys.exit(f"error: {error}")
+            args = [args[0], "--config", json.dumps(self.saved["config"]), *args[1:]]
         self.name = Path(given.config[0]).stem if given.config else "run"
         self.config = parser.parse_args(args)
+        if self.config.fit.ckpt_path != given.ckpt_path:
+            sys.exit("error: give --ckpt_path on the command line, not in a config")
         self.settings = yaml.safe_load(self._parser("fit").dump(self.config.fit.clone()))
         for key in ("ckpt_path", "run_dir"):  # they belong to one command, not to the run
             self.settings.pop(key, None)
         self.settings["trainer"].pop("max_time", None)  # or a resumed run would stop at once
         if self.config.fit.trainer.max_steps < 1 or self.config.fit.checkpoint_every < 1:
             sys.exit("error: trainer.max_steps and checkpoint_every must be at least 1")
-
-    @staticmethod
-    def saved_config(path: str) -> dict[str, Any]:
-        try:
-            return read_checkpoint(path)["config"]
-        except (OSError, ValueError) as error:
-            sys.exit(f"error: {error}")
+        self.recorder = Recorder(self.settings, digest(flatten(self.settings).get("data.path")))
 
     def _parse_ckpt_path(self) -> None:
         """Refuse values that conflict with the checkpoint, which Lightning would drop."""
         if not self.config.fit.ckpt_path:
             return
-        saved, asked = flatten(self.saved_config(self.config.fit.ckpt_path)), flatten(self.settings)
+        saved, asked = flatten(self.saved["config"]), flatten(self.settings)
         conflicts = [
             f"{key} is {asked.get(key)!r} here but {saved.get(key)!r} in the checkpoint"
             for key in {**saved, **asked}
             if key.startswith(FIXED_BY_CHECKPOINT) and saved.get(key) != asked.get(key)
         ]
+        if not conflicts and self.saved["data_digest"] != self.recorder.data_digest:
+            conflicts = [f"{asked['data.path']} has changed since the checkpoint, or is gone"]
+        if (done := self.saved["global_step"]) > asked["trainer.max_steps"]:
+            conflicts.append(f"trainer.max_steps is less than the checkpoint's {done} steps")
         if conflicts:
             sys.exit(
                 f"error: {'; '.join(conflicts)}. "
-                "Give --ckpt_path alone to resume, or leave it out to start a new run."
+                "Resume with the run's own settings and data, or leave out --ckpt_path."
             )
 
     def instantiate_classes(self) -> None:
         try:
-            self.recorder = Recorder(self.settings)
             super().instantiate_classes()
             self.datamodule.seed = self.config.fit.seed_everything
             self.model.build(self.datamodule)
         except (OSError, ValueError) as error:  # a bad file or option needs no traceback
-            sys.exit(f"error: {error}")
+            cause = error.__cause__ if "Union subtypes" in str(error) else error  # jsonargparse's
+            if isinstance(cause, FileError):  # it names the options of the softdtw command
+                sys.exit("error: " + str(cause).replace(" --", " --data.reading."))
+            sys.exit(f"error: {cause}")
 
     def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Any]) -> Trainer:
         return super()._instantiate_trainer(config, [*callbacks, self.recorder])

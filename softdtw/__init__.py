@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from softdtw import files as files
     from softdtw import nn as nn
     from softdtw import plot as plot
     from softdtw.all_pairs import pairwise as pairwise
@@ -54,7 +55,7 @@ __all__ = [*_HOMES, "nn"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "plot"):
+    if name in ("files", "nn", "plot"):
         return importlib.import_module(f"softdtw.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'softdtw' has no attribute {name!r}")
@@ -63,4 +64,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "plot"]
+    return [*__all__, "files", "plot"]

@@ -185,7 +185,10 @@ def _pose(
     band: Band = None,
     warp_penalty: float | Tensor = 0.0,
     subsequence: bool = False,
+    **unknown: Any,
 ) -> Problem:
+    if unknown:
+        raise TypeError(f"there is no option {', '.join(unknown)}; see help(softdtw.soft_dtw)")
     device = x.device if _has_kernels(x) else torch.device("cpu")
     gamma = non_negative(gamma, "gamma", device)
     warp_penalty = non_negative(warp_penalty, "warp_penalty", device)

@@ -101,12 +101,31 @@ def test_conflicts_with_the_checkpoint_are_refused_and_trainer_options_obeyed():
         ("--model.learning_rate=0.3", "model.learning_rate is 0.3 here but 0.2 in the checkpoint"),
         ("--data.path=other.pt", "data.path is 'other.pt' here but None"),
         ("--seed_everything=1", "seed_everything is 1 here but 0"),
+        ("--trainer.max_steps=5", "less than the checkpoint's 25 steps"),
     ]:
         with pytest.raises(SystemExit, match=message):
             resume(option)
     assert outcome(resume("--config", "toy.yaml")) == finished
     resume("--trainer.max_steps=32")
     assert [int(row["step"]) for row in rows(FIRST)] == list(range(1, 33))
+
+
+def test_resuming_on_changed_data_is_refused():
+    torch.save(torch.randn(9, 3), "points.pt")
+    fit("--data.path=points.pt")
+    resume("--trainer.max_steps=26")
+    torch.save(torch.randn(9, 3), "points.pt")
+    with pytest.raises(SystemExit, match=r"points\.pt has changed"):
+        resume("--trainer.max_steps=27")
+
+
+def test_an_ambiguous_table_names_an_option_that_the_experiment_has():
+    Path("table.csv").write_text("a,b,c\n1.5,2.5,3.1\n1.1,2.2,3.3\n")
+    config = Path(__file__).parents[1] / "configs" / "barycenter.yaml"
+    command = ["fit", f"--config={config}", "--data.path=table.csv", "--trainer.max_steps=1"]
+    with pytest.raises(SystemExit, match=r"^error: table\.csv: .*--data\.reading\.layout columns"):
+        Runner(command)
+    assert len(Runner([*command, "--data.reading.layout", "columns"]).datamodule.series) == 3
 
 
 def test_old_results_are_never_overwritten(monkeypatch):
@@ -145,6 +164,6 @@ def test_bad_checkpoints_are_refused(content, message):
 
 
 def test_a_missing_data_file_is_named_and_leaves_no_run():
-    with pytest.raises(SystemExit, match=r"absent\.pt"):
+    with pytest.raises(SystemExit, match=r"^error: [^\n]*absent\.pt.$"):
         fit("--data.path=absent.pt")
     assert not Path("runs").exists()

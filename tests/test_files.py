@@ -115,6 +115,8 @@ def test_a_table_reads_the_same_however_it_was_saved(load, change):
         ("1,.5,.5\n2,.5,.5\n", {"label": "none"}, [[1, 0.5, 0.5], [2, 0.5, 0.5]], "no label"),
         ("a,b\n1,2\n3,4\n", {"layout": "columns"}, [[1, 3], [2, 4]], "per column"),
         ("a,B\n1,2\n3,4\n", {"ignore": ["b"]}, [[1, 3]], "left out column 2"),
+        ("id,Age,t1,t2\na,57,1,2\n", {"ignore": "Age"}, [[1, 2]], "left out column 2"),
+        ("id,base,t1,t2\na,5,1,2\n", {"layout": "rows"}, [[5, 1, 2]], "per row"),
         ("rate,50\nt,v\n0,4\n1,5\n", {"header": 2}, [[4, 5]], "1 title row skipped"),
     ],
 )
@@ -157,6 +159,8 @@ def test_layouts_are_read_and_echoed(load, text, options, series, echo):
         ("1,0.5,1.5\n2,2.5,0.5\n", "column 1 .*--label"),
         ("0.5,1.5,1\n2.5,0.5,2\n", "column 3 .*--label"),
         ("0.0,3.5\n0.1,2.5\n0.2,4.5\n0.3,1.5\n", "column 1 .*--time"),
+        ("Store,Jan,Feb,Total\na,1,2,3\nb,2,2,4\n", "column 4 .*--ignore 4"),
+        ("Patient,Age,t1,t2,t3\na,57,1,2,3\nb,31,2,2,4\n", "column 2 .*--ignore 2"),
         ("north,south\n1,2\n3,4\n", "--layout"),
         ("a,1.5,2.5,x\nb,2.5,1.5,y\n", "both be the labels"),
     ],

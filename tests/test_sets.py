@@ -81,6 +81,11 @@ def test_scikit_learn_takes_the_matrix_as_precomputed(metric):
     assert metrics.silhouette_score(matrix, np.arange(8) % 2, metric="precomputed") > 0.9
 
 
+def test_a_misspelt_option_is_named():
+    with pytest.raises(TypeError, match="there is no option bnad"):
+        softdtw.pairwise(torch.randn(3, 5), bnad=3)
+
+
 def test_empty_sets_and_the_progress_bar(capsys):
     assert softdtw.pairwise([], torch.randn(3, 5)).shape == (0, 3)
     assert softdtw.nearest_neighbors([], torch.randn(3, 5), 2)[1].shape == (0, 2)

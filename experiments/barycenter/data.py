@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +27,7 @@ class Members(Data):
         count: keep only the first so many; of drawings, those with the fewest strokes.
         rotate: turn each member by a random angle.
         batch_size: the most members in a step.
+        reading: options of `softdtw.files.read`, for a file that can be read in several ways.
     """
 
     def __init__(
@@ -35,11 +37,14 @@ class Members(Data):
         count: int | None = None,
         rotate: bool = False,
         batch_size: int = 32,
+        reading: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if batch_size < 1 or (count is not None and count < 1):
             raise ValueError(f"{count=} and {batch_size=} must both be at least 1")
-        series, self.drawings = read(path, label) if path else (list(fishes(24).unbind()), True)
+        series, self.drawings = (
+            read(path, label, reading) if path else (list(fishes(24).unbind()), True)
+        )
         self.series, self.batch_size = series[:count], batch_size
         if rotate:
             if not self.drawings:
@@ -57,9 +62,11 @@ class Members(Data):
         ]
 
 
-def read(path: str, label: str | int | None = None) -> tuple[list[Tensor], bool]:
+def read(
+    path: str, label: str | int | None = None, reading: dict[str, Any] | None = None
+) -> tuple[list[Tensor], bool]:
     """The series, and whether they are drawings, which come in order of their number of strokes."""
-    contents = files.read(path)
+    contents = files.read(path, **reading or {})
     print(f"{path}: {contents.summary}", file=sys.stderr)
     kept = [*range(len(contents.series))]
     if label is not None:

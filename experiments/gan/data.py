@@ -3,6 +3,7 @@
 import io
 import tarfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.io
@@ -39,15 +40,21 @@ class Trajectories(Data):
         length: the points of each curve.
         batch_size: the real curves that each process draws for a step.
         rotate: turn every training curve by a random angle.
+        reading: options of `softdtw.files.read`, for a file that can be read in several ways.
     """
 
     def __init__(
-        self, path: str | None = None, length: int = 24, batch_size: int = 192, rotate: bool = False
+        self,
+        path: str | None = None,
+        length: int = 24,
+        batch_size: int = 192,
+        rotate: bool = False,
+        reading: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if length < 2 or batch_size < 2 or batch_size % 2:
             raise ValueError(f"need length ≥ 2 and an even batch_size, got {length}, {batch_size}")
-        curves, labels = generated_digits(GENERATED) if path is None else read(Path(path))
+        curves, labels = generated_digits(GENERATED) if path is None else read(Path(path), reading)
         order = torch.randperm(len(curves))
         shapes, labels = standardize(resample(curves[order], length)), labels[order]
         held = torch.zeros(len(shapes), dtype=torch.bool)  # the same share of every class
@@ -83,14 +90,14 @@ def spline(points: Tensor) -> Tensor:
     ].T
 
 
-def read(path: Path) -> tuple[Tensor, Tensor]:
+def read(path: Path, reading: dict[str, Any] | None = None) -> tuple[Tensor, Tensor]:
     """`[count, steps, 2]`, with short curves resting at their ends, and class numbers."""
     if path.name.endswith(".tar.gz"):
         series, labels = mnist_strokes(path)
     elif path.suffix == ".mat":
         series, labels = character_trajectories(path)
     else:
-        found = softdtw.files.read(path)
+        found = softdtw.files.read(path, **reading or {})
         series, labels = found.series, np.array(found.labels or [""] * len(found.series))
     if len(series) < 6 or series[0].shape[1] != 2:
         raise ValueError(

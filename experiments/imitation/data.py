@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -31,6 +31,7 @@ class Demonstration(Data):
         frame_distance: between the frames of a video. Pixel distance is there as a baseline.
         frames: the steps that the agent is shown. A longer file is thinned evenly in time.
         unevenness: from 0, a steady pace along the spiral, to 1, full stops between sprints.
+        reading: options of `softdtw.files.read`, for a file that can be read in several ways.
 
     Attributes:
         shown: the view, `[time, features]` or `[time, height, width]`.
@@ -46,6 +47,7 @@ class Demonstration(Data):
         frame_distance: Literal["wasserstein", "pixels"] = "wasserstein",
         frames: int = 100,
         unevenness: float = 0.9,
+        reading: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if frames < 4 or not 0 <= unevenness <= 1:
@@ -56,7 +58,7 @@ class Demonstration(Data):
             self.shown = thinned(video, frames)
             self.truth = track(self.shown)
         elif path:
-            self.truth = read_trajectory(Path(path), index)
+            self.truth = read_trajectory(Path(path), index, reading)
             self.shown = seen_as(view, thinned(self.truth, frames))
         else:
             self.truth = spiral()
@@ -114,11 +116,11 @@ def at_uneven_pace(path: Tensor, frames: int, unevenness: float) -> Tensor:
     return path[(share * (len(path) - 1)).round().long()]
 
 
-def read_trajectory(path: Path, index: int | None) -> Tensor:
+def read_trajectory(path: Path, index: int | None, reading: dict[str, Any] | None) -> Tensor:
     if path.suffix == ".mat":
         series, _ = character_trajectories(path)
     else:
-        series, summary, *_ = files.read(path, single=True)
+        series, summary, *_ = files.read(path, single=True, **reading or {})
         print(f"{path}: {summary}", file=sys.stderr)
     if not (len(series) == 1 if index is None else 0 <= index < len(series)):
         raise ValueError(

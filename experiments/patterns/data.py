@@ -3,7 +3,7 @@
 import math
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,15 +27,20 @@ class LabelledSeries(Data):
         path: a folder with `NAME_TRAIN` and `NAME_TEST` files, as in the UCR and UEA archives.
         resolution: longer series are averaged down to about this many steps.
         batch_size: the most series in a step.
+        reading: options of `softdtw.files.read`, for a file that can be read in several ways.
     """
 
     def __init__(
-        self, path: str | None = None, resolution: int = 128, batch_size: int = 64
+        self,
+        path: str | None = None,
+        resolution: int = 128,
+        batch_size: int = 64,
+        reading: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if resolution < 2 or batch_size < 2:
             raise ValueError(f"{resolution=} and {batch_size=} must both be at least 2")
-        train, test = read_folder(Path(path)) if path else (planted(45), planted(90))
+        train, test = read_folder(Path(path), reading) if path else (planted(45), planted(90))
         self.classes = sorted(set(train[1]))
         if len(self.classes) < 2:
             raise ValueError(f"{path}: the training file must hold at least two classes")
@@ -67,7 +72,9 @@ class LabelledSeries(Data):
         return [self.train.inputs[k] for k in chosen.tolist()], self.train.labels[chosen]
 
 
-def read_folder(folder: Path) -> list[tuple[list[Tensor], list[str]]]:
+def read_folder(
+    folder: Path, reading: dict[str, Any] | None
+) -> list[tuple[list[Tensor], list[str]]]:
     """The series and labels of the training file, then those of the test file."""
     splits = []
     for part in ("TRAIN", "TEST"):
@@ -79,7 +86,7 @@ def read_folder(folder: Path) -> list[tuple[list[Tensor], list[str]]]:
                 f"{folder} must be a folder with one NAME_{part} file ({', '.join(suffixes)}), "
                 f"found {len(found)}"
             )
-        contents = files.read(found[0])
+        contents = files.read(found[0], **reading or {})
         if contents.labels is None:
             raise ValueError(f"{found[0]} has no labels: {contents.summary}")
         print(f"{found[0]}: {contents.summary}", file=sys.stderr)

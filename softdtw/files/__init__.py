@@ -28,7 +28,7 @@ def read(
     label: str | int | None = None,
     time: str | int | None = None,
     id: str | int | None = None,
-    ignore: Sequence[str | int] = (),
+    ignore: str | int | Sequence[str | int] = (),
     header: str | int | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
@@ -46,7 +46,7 @@ def read(
         label: the column of class labels: a name, a number from 1, `"last"` or `"none"`.
         time: likewise, the column of time stamps.
         id: likewise, the column that says which series a row belongs to.
-        ignore: columns to leave out.
+        ignore: a column or columns to leave out.
         header: the number of the row that names the columns, or `"none"`.
         decimal: `"."` or `","`.
 
@@ -65,7 +65,8 @@ def read(
         raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, got {layout!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
-    file, named = Path(path), Named(label, time, id, tuple(ignore))
+    ignored = (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
+    file, named = Path(path), Named(label, time, id, ignored)
     suffix = file.suffix.lower()
     try:
         if suffix in TABLES:

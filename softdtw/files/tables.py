@@ -18,6 +18,7 @@ from softdtw.files.roles import (
     doubtful_column,
     in_step_order,
 )
+from softdtw.files.words import names_a_step
 
 _LAYOUT_NOTES = {
     "rows": "one series per row",
@@ -40,7 +41,7 @@ def read_table(
         return read_table(table, file_name, single, "rows", named._replace(label=1))
     _refuse_totals(table)
     roles = assign_roles(table, named)
-    layout = layout or default_layout(table, roles, single)
+    chosen, layout = layout, layout or default_layout(table, roles, single)
     listed = roles.values
     ordered = in_step_order(table, listed) if layout == "rows" else listed
     roles = roles._replace(values=ordered)
@@ -57,6 +58,8 @@ def read_table(
             f"{table.column(index)} {reason}; pass --label, --time or --ignore {index + 1}, or "
             f"--{'label' if by_rows else 'time'} none to keep it among the values"
         )
+    if by_rows and not chosen:
+        _refuse_other_than_steps(table, roles.values)
 
     found = {"rows": _by_rows, "columns": _by_columns, "steps": _by_steps}[layout](
         table, roles, values
@@ -75,6 +78,16 @@ def _refuse_totals(table: Table) -> None:
     first = next(cell for cell in table.cells[-1] if cell)
     if re.fullmatch(r"(grand )?totals?:?|sum:?", first, re.IGNORECASE):
         raise FileError(f"row {table.rows[-1]}: {quoted(first)} starts a row of totals; remove it")
+
+
+def _refuse_other_than_steps(table: Table, columns: list[int]) -> None:
+    """Such as `Age` or `Total` beside `t1`, `t2` and `t3`."""
+    others = [k for k in columns if table.names and not names_a_step(table.names[k])]
+    if others and len(columns) - len(others) >= 2:
+        raise FileError(
+            f"{table.column(others[0])} is not named like the steps beside it; pass --ignore "
+            f"{others[0] + 1}, or --layout rows to keep it as a step"
+        )
 
 
 def _numbers(table: Table, columns: list[int]) -> tuple[np.ndarray, str]:
@@ -138,7 +151,8 @@ def _by_steps(table: Table, roles: Roles, values: np.ndarray) -> Dataset:
                 column = roles.label[0] + 1
                 raise FileError(
                     f"{table.place(row, roles.label[0])}: {quoted(labels[row])} differs from the "
-                    f"label of the series so far; pass --id, --time or --ignore {column}"
+                    f"label of the series so far; pass --layout rows if each row is a series, or "
+                    f"else --id, --time or --ignore {column}"
                 )
         padded = values[rows][None]
         return unpadded(padded, lambda _, step, k: table.place(rows[step], roles.values[k]))[0]
