@@ -77,7 +77,10 @@ def check(problem, device, from_cost):
         for ours, expected in zip(found[1:], grads, strict=True):
             padded = torch.zeros(ours.shape[1:], dtype=torch.float64)
             padded[: expected.shape[0], : expected.shape[1]] = expected
-            assert reference.relative_error(ours[k], padded) <= tolerance
+            error = (ours[k].cpu() - padded).norm()
+            # A slope of +1 and one of -1 can cancel, and leave only their rounding.
+            rounding = 4 * torch.finfo(x.dtype).eps * (options["cost"] in ("euclidean", "l1"))
+            assert error <= tolerance * padded.norm() + rounding
             assert not ours[k, expected.shape[0] :].any()
 
 
