@@ -150,7 +150,7 @@ class Comparison:
 
 def _may_learn(given: Any) -> bool:
     """A user's function can hold parameters that cannot be seen from here."""
-    ours = isfunction(given) and given.__module__.startswith("softdtw.")
+    ours = isfunction(given) and str(given.__module__).startswith("softdtw.")
     return not ours if callable(given) else getattr(given, "requires_grad", False)
 
 

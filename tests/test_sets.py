@@ -86,6 +86,12 @@ def test_a_misspelt_option_is_named():
         softdtw.pairwise(torch.randn(3, 5), bnad=3)
 
 
+def test_a_metric_that_belongs_to_no_module():
+    metric = eval("lambda x, y: (x - y).abs().sum((1, 2))", {})
+    series = torch.randn(3, 5)
+    assert softdtw.nearest_neighbors(series, series, metric=metric)[1].tolist() == [[0], [1], [2]]
+
+
 def test_empty_sets_and_the_progress_bar(capsys):
     assert softdtw.pairwise([], torch.randn(3, 5)).shape == (0, 3)
     assert softdtw.nearest_neighbors([], torch.randn(3, 5), 2)[1].shape == (0, 2)
