@@ -18,7 +18,7 @@ def distance_table(x: Tensor, y: Tensor, metric: int) -> Tensor:
         summed = _SumOverFeatures if torch.compiler.is_compiling() else _SumOverFeaturesWithJvp
         table = summed.apply(x, y.view_as(y), metric != Metric.L1)  # Dynamo refuses x twice
     else:
-        first, second = _centred(x, y)
+        first, second = centred(x, y)
         own, other = first.square().sum(-1, keepdim=True), second.square().sum(-1, keepdim=True)
         left = torch.cat([-2 * first, own, torch.ones_like(own)], -1)
         right = torch.cat([second, torch.ones_like(other), other], -1)
@@ -29,7 +29,7 @@ def distance_table(x: Tensor, y: Tensor, metric: int) -> Tensor:
     return table.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
 
 
-def _centred(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def centred(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Centred and in float64, a product is safe from offsets, TF32 and autocast alike."""
     centre = x[..., :1, :].detach().double()
     return x.double() - centre, y.double() - centre
@@ -44,7 +44,7 @@ def _pulls_of_squares(weights: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Te
         sums = weights @ torch.nn.functional.pad(other, (0, 1), value=1)
         return (2 * (own * sums[..., -1:] - sums[..., :-1])).to(x.dtype)
 
-    (first, second), weights = _centred(x, y), weights.double()
+    (first, second), weights = centred(x, y), weights.double()
     return pull(weights, first, second), pull(weights.mT, second, first)
 
 

@@ -146,10 +146,10 @@ def _round(
 ) -> tuple[Tensor, Tensor]:
     """The objective of each centre, and the matrices that are best for the alignments found."""
     # The search is much faster between points, so it uses some with nearly a centre's distances.
-    stand_ins, distance, searched = centres, "precomputed", centres
+    stand_ins, distance = centres, "precomputed"
     if members.has_points:
-        stand_ins = embedded(centres, members.values.shape[-1] + _SPARE_FEATURES)
-        distance, searched = "sqeuclidean", torch.cdist(stand_ins, stand_ins).square()
+        features = members.values.shape[-1] + _SPARE_FEATURES
+        stand_ins, distance = embedded(centres, features), "sqeuclidean"
     spaces = space_of(Batch(stand_ins, None), distance, False)._replace(dtype=members.dtype)
     objective = torch.zeros_like(spaces.size)
     sums, masses = torch.zeros_like(centres), torch.zeros_like(centres)
@@ -167,6 +167,7 @@ def _round(
             sums[centre] += _summed_products((shares * some.size)[own], left[own], right[own])
             masses[centre] += _summed_products(shares[own], mass[own], mass[own])
     # From the distortion of the stand-ins to that of the centres, along the same alignments.
+    searched = _matrices(spaces)
     objective += ((centres - searched) * ((centres + searched) * masses - 2 * sums)).sum((1, 2))
     return objective, _tidied((sums / masses).where(masses > 0, centres))
 
@@ -183,6 +184,11 @@ def _summed_products(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
     return torch.einsum("sir,skr->ik", weights[:, None, None] * left, right)
 
 
+def _matrices(spaces: Space) -> Tensor:
+    """`[k, n, n]`: the distances in their own units."""
+    return spaces.with_matrix().values * spaces.size[:, None, None]
+
+
 def _tidied(matrices: Tensor) -> Tensor:
     matrices = (matrices + matrices.mT) / 2
     matrices.diagonal(0, -2, -1).zero_()
@@ -191,7 +197,7 @@ def _tidied(matrices: Tensor) -> Tensor:
 
 def resampled(spaces: Space, length: int) -> Tensor:
     """`[k, length, length]`: the matrices of k series, stretched evenly in time."""
-    matrices = spaces.with_matrix().values * spaces.size[:, None, None]
+    matrices = _matrices(spaces)
     steps = torch.arange(matrices.shape[-1], device=matrices.device)
     times = torch.linspace(0, 1, length, dtype=matrices.dtype, device=matrices.device)
     times = times * (spaces.as_batch().counts()[:, None] - 1)

@@ -12,6 +12,7 @@ from softdtw.autograd import sweep
 from softdtw.bands import Band, as_band, column_ranges, widest_row
 from softdtw.checks import broadcast_batches, require_memory, within
 from softdtw.costs import Cost, as_metric, cost_table
+from softdtw.distances import centred
 from softdtw.inputs import Batch, Lengths, as_floats, as_lengths, moved
 from softdtw.kernels import Grid, Metric
 
@@ -103,10 +104,7 @@ class Problem(NamedTuple):
         if self.gamma is not None:
             return _times(self._at_gamma_one(self.gamma).aligned_cost(), self.gamma)
         value, *slopes = sweep(self.x, self.y, self.metric, self.grid, True, torch.float64)
-        inputs = [self.x]
-        if self.y is not None:
-            centre = self.x[..., :1, :].detach().double()
-            inputs = [self.x - centre, self.y - centre]
+        inputs = (self.x,) if self.y is None else centred(self.x, self.y)
         terms = (
             (slope * each.nan_to_num(0, 0, 0)).sum(-1).double().sum(-1)
             for slope, each in zip(slopes, inputs, strict=False)
