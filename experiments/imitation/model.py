@@ -28,7 +28,7 @@ class Imitator(Experiment):
         steps: the positions in a rollout.
         gamma: the temperature of the loss.
         curriculum: the share of training over which the lesson grows from the beginning of the
-            demonstration to all of it. With 0, most runs settle on a short cut.
+            demonstration to all of it. With 0, soft-DTW settles on a wrong path.
         width: of the hidden layer.
         learning_rate: Adam's.
     """
