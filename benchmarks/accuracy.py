@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 import softdtw
+from benchmarks import textbook
 from benchmarks.cpu import loss_peers
 from benchmarks.timing import print_table, with_gradient
-from tests import reference
 
 SEEDS, PEER_SEEDS = 10, 2
 INPUTS: dict[str, tuple[Callable[[], Tensor], float]] = {
@@ -33,11 +33,11 @@ def rows() -> Iterator[list[object]]:
         for seed in range(SEEDS):
             torch.manual_seed(seed)
             x, y = make()
-            value, expected, _ = reference.value_and_gradients(x[0], y[0], gamma=gamma)
-            errors["value"].append(reference.relative_error(ours(x, y), value))
+            value, expected, _ = textbook.value_and_gradients(x[0], y[0], gamma=gamma)
+            errors["value"].append(textbook.relative_error(ours(x, y), value))
             for library in losses if seed < PEER_SEEDS else ["softdtw"]:
                 (found,) = with_gradient(losses[library], x, y)()
-                errors[library].append(reference.relative_error(found[0], expected))
+                errors[library].append(textbook.relative_error(found[0], expected))
         yield [name, gamma, *(f"{torch.tensor(each).max():.0e}" for each in errors.values())]
 
 

@@ -17,8 +17,8 @@ import torch
 
 import softdtw
 from benchmarks.timing import duration, print_table, seconds
+from softdtw.core.inputs import Batch, as_set
 from softdtw.files import read
-from softdtw.inputs import Batch, as_set
 
 Sets = dict[str, tuple[list[np.ndarray], int]]
 UCR = "ItalyPowerDemand", "CBF", "ECG200", "GunPoint", "Coffee", "PickupGestureWiimoteZ", "Trace"

@@ -14,9 +14,9 @@ from torch import Tensor
 import softdtw
 import softdtw.files
 from benchmarks.gromov_baseline import plain_gromov_dtw
+from benchmarks.gromov_reference import disguised, loops, optimum, walks
 from benchmarks.timing import duration, print_table, seconds, with_gradient
 from softdtw import gromov_alignment, gromov_dtw, nearest_neighbors
-from tests.gromov_reference import disguised, loops, optimum, walks
 
 Rows = Iterator[tuple[Any, ...]]
 

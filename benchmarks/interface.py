@@ -23,9 +23,9 @@ import torch
 from torch import Tensor
 
 import softdtw
+from benchmarks.memory import peak_megabytes
 from benchmarks.timing import duration, print_table, seconds, with_gradient
 from softdtw import cli, nn
-from tests.memory import peak_megabytes
 
 Job = Callable[[], Any]
 Rows = Iterator[list[Any]]

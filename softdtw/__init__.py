@@ -6,14 +6,16 @@ Names load on first use, so that the command line can answer `--help` without im
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from softdtw.core.pickles import register_released_modules
+
 if TYPE_CHECKING:
     from softdtw import files as files
     from softdtw import nn as nn
     from softdtw import plot as plot
-    from softdtw.all_pairs import pairwise as pairwise
-    from softdtw.averaging import barycenter as barycenter
+    from softdtw.averaging.dtw import barycenter as barycenter
+    from softdtw.averaging.gromov import gromov_barycenter as gromov_barycenter
+    from softdtw.averaging.kmeans import kmeans as kmeans
     from softdtw.bands import Itakura as Itakura
-    from softdtw.clustering import kmeans as kmeans
     from softdtw.divergences import soft_dtw_divergence as soft_dtw_divergence
     from softdtw.functional import alignment as alignment
     from softdtw.functional import alignment_from_cost as alignment_from_cost
@@ -25,33 +27,36 @@ if TYPE_CHECKING:
     from softdtw.gromov import gromov_alignment as gromov_alignment
     from softdtw.gromov import gromov_dtw as gromov_dtw
     from softdtw.gromov import gromov_dtw_divergence as gromov_dtw_divergence
-    from softdtw.gromov_averaging import gromov_barycenter as gromov_barycenter
-    from softdtw.neighbors import nearest_neighbors as nearest_neighbors
-    from softdtw.transport import sinkhorn_divergence as sinkhorn_divergence
-    from softdtw.transport import sinkhorn_divergence_from_cost as sinkhorn_divergence_from_cost
+    from softdtw.sets.neighbors import nearest_neighbors as nearest_neighbors
+    from softdtw.sets.pairwise import pairwise as pairwise
+    from softdtw.sets.transport import sinkhorn_divergence as sinkhorn_divergence
+    from softdtw.sets.transport import (
+        sinkhorn_divergence_from_cost as sinkhorn_divergence_from_cost,
+    )
 
 _HOMES = {
     "Itakura": "bands",
     "alignment": "functional",
     "alignment_from_cost": "functional",
-    "barycenter": "averaging",
+    "barycenter": "averaging.dtw",
     "dtw": "functional",
     "frame_wasserstein": "gromov",
     "gromov_alignment": "gromov",
-    "gromov_barycenter": "gromov_averaging",
+    "gromov_barycenter": "averaging.gromov",
     "gromov_dtw": "gromov",
     "gromov_dtw_divergence": "gromov",
-    "kmeans": "clustering",
-    "nearest_neighbors": "neighbors",
-    "pairwise": "all_pairs",
-    "sinkhorn_divergence": "transport",
-    "sinkhorn_divergence_from_cost": "transport",
+    "kmeans": "averaging.kmeans",
+    "nearest_neighbors": "sets.neighbors",
+    "pairwise": "sets.pairwise",
+    "sinkhorn_divergence": "sets.transport",
+    "sinkhorn_divergence_from_cost": "sets.transport",
     "soft_dtw": "functional",
     "soft_dtw_divergence": "divergences",
     "soft_dtw_from_cost": "functional",
     "warping_path": "functional",
 }
 __all__ = [*_HOMES, "nn"]
+register_released_modules()
 
 
 def __getattr__(name: str) -> Any:

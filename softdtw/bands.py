@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.inputs import as_integers, moved
+from softdtw.core.inputs import as_integers, moved
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any, Unpack
 import torch
 from torch import Tensor
 
-from softdtw.costs import Cost
-from softdtw.inputs import Batch, Lengths, Series, as_pair, rank_of
-from softdtw.problem import PathOptions, Problem
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Batch, Lengths, Series, as_pair, rank_of
+from softdtw.core.problem import PathOptions, Problem
 
 KINDS = ("soft", "sharp", "mean")
 

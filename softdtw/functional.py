@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from softdtw.bands import Band
-from softdtw.costs import Cost
-from softdtw.inputs import Lengths, Series, as_pair
-from softdtw.problem import PathOptions, Problem
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Lengths, Series, as_pair
+from softdtw.core.problem import PathOptions, Problem
 
 
 class CostOptions(PathOptions, total=False):

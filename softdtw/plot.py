@@ -12,9 +12,18 @@ import torch
 from torch import Tensor
 
 from softdtw.bands import as_band, column_ranges
-from softdtw.costs import cost_table
+from softdtw.core.costs import cost_table
+from softdtw.core.inputs import (
+    Batch,
+    Lengths,
+    Series,
+    as_batch,
+    as_floats,
+    as_pair,
+    as_set,
+    as_tensor,
+)
 from softdtw.functional import alignment, warping_path
-from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, as_pair, as_set, as_tensor
 
 try:
     from matplotlib.axes import Axes

@@ -45,9 +45,9 @@ def backend(request, monkeypatch):
     if request.param != "interpreter":
         return torch.device(request.param)
     pytest.importorskip("triton")
-    from softdtw import operators
+    from softdtw.core import operators
     from softdtw.kernels import cuda
-    from tests.triton_interpreter import hasten
+    from tests.support.triton_interpreter import hasten
 
     hasten(monkeypatch)
     monkeypatch.setattr(operators, "sweeps_for", lambda device: cuda)

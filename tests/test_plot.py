@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import softdtw
-from tests import reference
+from tests.support import reference
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 ODD_NAMES = ("_a", r"$\notacommand$")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import softdtw
-from softdtw.inputs import Batch
+from softdtw.core.inputs import Batch
 
 if TYPE_CHECKING:
     from softdtw.cli.verbs import Job

@@ -15,8 +15,8 @@ import softdtw
 from softdtw.cli import pictures
 from softdtw.cli.loading import label_key
 from softdtw.cli.saving import Outcome, Table
+from softdtw.core.inputs import Batch, as_set
 from softdtw.files import Dataset
-from softdtw.inputs import Batch, as_set
 
 _FUNCTIONS = {
     "dtw": "dtw",

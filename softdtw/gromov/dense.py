@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from softdtw import operators
+from softdtw.core import operators
+from softdtw.core.problem import Problem
 from softdtw.kernels import Grid
-from softdtw.problem import Problem
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.checks import broadcast_batches
-from softdtw.eager import eager
-from softdtw.envelope import is_followed, with_slopes
-from softdtw.inputs import as_floats
+from softdtw.core.checks import broadcast_batches
+from softdtw.core.eager import eager
+from softdtw.core.fixed_gradient import is_followed, with_slopes
+from softdtw.core.inputs import as_floats
 
 _KEPT_PIXELS, _BLOCKS_ACROSS = 64, 8
 

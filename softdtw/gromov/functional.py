@@ -5,10 +5,10 @@ from typing import Any, Unpack
 from torch import Tensor
 
 from softdtw.bands import Band
+from softdtw.core.inputs import Lengths, Series, matched, rank_of
 from softdtw.divergences import debiased
-from softdtw.gromov.pairs import MAX_ITER, STARTS, TOL, Solution, SolverOptions, solve
+from softdtw.gromov.batching import MAX_ITER, STARTS, TOL, Solution, SolverOptions, solve
 from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of, stacked
-from softdtw.inputs import Lengths, Series, matched, rank_of
 
 
 class Options(SolverOptions, total=False):

@@ -16,9 +16,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw import operators
+from softdtw.core import operators
+from softdtw.core.inputs import moved
 from softdtw.gromov.dense import dot, norm, path_cells
-from softdtw.inputs import moved
 from softdtw.kernels import Grid, Metric
 
 SQUARED = int(Metric.SQEUCLIDEAN)

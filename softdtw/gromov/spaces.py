@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from softdtw.costs import METRICS, Cost, as_metric, cost_table
-from softdtw.eager import eager
-from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
+from softdtw.core.costs import METRICS, Cost, as_metric, cost_table
+from softdtw.core.eager import eager
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
+from softdtw.core.problem import near_kernels
 from softdtw.kernels import Metric
-from softdtw.problem import near_kernels
 
 Distance = Cost | tuple[Cost, Cost]
 # Lengths have no say in this choice, so that padding cannot change a result.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.inputs import Series
+from softdtw.core.inputs import Series
 
 REDUCTIONS = {"mean": torch.mean, "sum": torch.sum, "none": lambda losses: losses}
 

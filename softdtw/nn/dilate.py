@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from softdtw.bands import Band
-from softdtw.costs import Cost
-from softdtw.inputs import Batch, Lengths, Series, as_pair
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Batch, Lengths, Series, as_pair
+from softdtw.core.problem import Problem
 from softdtw.nn.base import Loss, refuse_ambiguous
-from softdtw.problem import Problem
 
 
 class DILATELoss(Loss):

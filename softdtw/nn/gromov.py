@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from softdtw.bands import Band
+from softdtw.core.inputs import Lengths, Series
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
-from softdtw.gromov.pairs import MAX_ITER, STARTS, TOL
+from softdtw.gromov.batching import MAX_ITER, STARTS, TOL
 from softdtw.gromov.spaces import Distance, per_side
-from softdtw.inputs import Lengths, Series
 from softdtw.nn.base import Loss, refuse_ambiguous
 
 

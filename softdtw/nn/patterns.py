@@ -6,10 +6,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from softdtw.costs import Cost
-from softdtw.inputs import Batch, Lengths, Series, as_batch, as_floats, as_set, matched
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_floats, as_set, matched
+from softdtw.core.problem import Problem
 from softdtw.nn.base import refuse_ambiguous
-from softdtw.problem import Problem
 
 
 class PatternEmbedding(torch.nn.Module):

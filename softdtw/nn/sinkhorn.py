@@ -4,11 +4,11 @@ from typing import Any
 
 from torch import Tensor
 
+from softdtw.core.inputs import Lengths, Series
 from softdtw.divergences import soft_dtw_divergence
-from softdtw.inputs import Lengths, Series
 from softdtw.nn.base import Loss, refuse_ambiguous
-from softdtw.recipes import MetricFunction
-from softdtw.transport import sinkhorn_divergence, sinkhorn_divergence_from_cost
+from softdtw.sets.metrics import MetricFunction
+from softdtw.sets.transport import sinkhorn_divergence, sinkhorn_divergence_from_cost
 
 
 class SinkhornLoss(Loss):

@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from softdtw.bands import Band
-from softdtw.costs import Cost
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Lengths, Series, as_pair
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
-from softdtw.inputs import Lengths, Series, as_pair
 from softdtw.nn.base import Loss, refuse_ambiguous
 
 

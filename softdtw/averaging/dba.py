@@ -1,0 +1,83 @@
+"""DTW barycenter averaging (Petitjean, Ketterlin and Gançarski, 2011), with momentum."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softdtw.averaging.members import Members
+from softdtw.core.inputs import Batch
+from softdtw.core.problem import Problem
+
+# Overshooting the mean steps over the shallow minima that plain DBA creeps into.
+_OVERSHOOT, _MOMENTUM = 1.5, 0.5
+_CLEAR_LEAD = 0.9  # a smooth start goes on improving for longer than a member does
+
+
+def dba(
+    members: Members,
+    starts: list[Tensor],
+    options: dict[str, Any],
+    max_iter: int,
+    tol: float,
+    on_pass: Callable[[], Any],
+) -> Tensor:
+    """`[k, length, features]`, from the first of `starts` unless one pass shows a better one."""
+    like = starts[0]
+    k, length, features = like.shape
+    origin, penalty = like[0, 0].double(), options.get("warp_penalty", 0)
+    matchers = [_matcher(piece, like, origin, options) for piece in members.pieces(like)]
+    shift = origin.cpu().numpy()
+    # A path of c cells has 2c - n - m steps that are not diagonal.
+    n_and_m = penalty and length + members.totals(members.series.counts(), k).cpu().numpy()
+
+    def averaged(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The best centres for the paths of these, and their cost, which bounds their DTW."""
+        placed = torch.from_numpy(centers + shift).to(like)
+        sums = sum(matched(placed).cpu().numpy() for matched in matchers)
+        sums = np.reshape(sums, (k, length, features + 2))
+        cells, squares, totals = sums[..., :1], sums[..., 1], sums[..., 2:]
+        if not (cells > 0).all():
+            raise ValueError("the DTW cost is not finite; rescale the series")
+        means = totals / cells
+        cost = (squares - (means * totals).sum(2)).sum(1, keepdims=True)
+        return means, (cost + penalty * (2 * cells.sum(1) - n_and_m))[..., None]
+
+    trial, *rivals = (each.double().cpu().numpy() - shift for each in starts)
+    best, lowest, settling = trial, np.full((k, 1, 1), np.inf), False
+    for count in range(max_iter):
+        means, cost = averaged(trial)
+        for rival in () if count else rivals:
+            own_means, own_cost = averaged(rival)
+            wins = own_cost < _CLEAR_LEAD * cost
+            trial, means = np.where(wins, rival, trial), np.where(wins, own_means, means)
+            cost = np.where(wins, own_cost, cost)
+        leap = _OVERSHOOT * (means - trial) + (_MOMENTUM * (means - best) if count else 0)
+        better, small = cost < lowest, bool((lowest - cost <= tol * np.abs(cost)).all())
+        best, lowest = np.where(better, means, best), np.minimum(cost, lowest)
+        on_pass()
+        if small and settling:
+            break
+        trial, settling = np.where(better, trial + leap, best), small
+    return torch.from_numpy(best + shift).to(like)
+
+
+def _matcher(
+    piece: Members, like: Tensor, origin: Tensor, options: dict[str, Any]
+) -> Callable[[Tensor], Tensor]:
+    """From centres to the sums of 1, |y|² and y over the y that each of their steps matches."""
+    problem = Problem.of_series(Batch(piece.own(like), None), piece.series, **options)
+    y = piece.series.values - origin
+    terms = torch.cat([torch.ones_like(y[..., :1]), y.square().sum(-1, keepdim=True), y], -1)
+    running = torch.nn.functional.pad(terms.cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
+    offsets = torch.arange(0, len(running), y.shape[1] + 1, device=y.device)[:, None]
+
+    def matched(centers: Tensor) -> Tensor:
+        spans = problem._replace(x=piece.own(centers)).spans()
+        ends = running.index_select(0, (spans.movedim(-1, 0) + offsets).flatten())
+        before, after = ends.view(2, len(y), -1)
+        return piece.totals(after - before, len(centers))
+
+    return matched

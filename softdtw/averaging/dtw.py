@@ -1,0 +1,97 @@
+"""The average of a set of series under soft or hard DTW."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from softdtw.averaging.centers import improved_centers
+from softdtw.averaging.members import (
+    Members,
+    as_shares,
+    checked_members,
+    checked_start,
+    shared_options,
+    stretched,
+)
+from softdtw.bands import Itakura
+from softdtw.core.checks import check_count, check_stopping
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_set
+from softdtw.core.progress import progress_bar
+from softdtw.divergences import soft_dtw_divergence
+from softdtw.functional import soft_dtw
+
+
+@torch.no_grad()
+def barycenter(
+    series: Series,
+    gamma: float = 1.0,
+    divergence: bool = True,
+    weights: Any = None,
+    length: int | None = None,
+    init: Series | None = None,
+    *,
+    lengths: Lengths = None,
+    cost: Cost = "sqeuclidean",
+    band: int | Itakura | None = None,
+    warp_penalty: float = 0.0,
+    max_iter: int = 100,
+    tol: float | None = None,
+    progress: bool = False,
+) -> Tensor:
+    """`[length, features]`: the series with the least weighted loss to all of `series`.
+
+    It is a local minimum, found by L-BFGS, or by DBA for `gamma=0` and the squared cost. The result
+    is not differentiable.
+
+    Args:
+        series: `[count, time]`, `[count, time, features]`, a list or a `PackedSequence`.
+        gamma: the temperature; 0 averages under hard DTW.
+        divergence: minimise `soft_dtw_divergence`, whose average mimics the spread of the series:
+            it zigzags if they are noisy or unlike each other. Plain `soft_dtw` gives a smooth one.
+        weights: `[count]`, at least 0; only their ratios matter.
+        length: the steps of the result. By default those of `init`, or the weighted mean length.
+        init: `[time]` or `[time, features]` to start from, stretched to `length`. By default the
+            weighted mean of the stretched series, or the one nearest to it if that does better.
+        lengths: `[count]`, the steps of each padded series.
+        cost: as in `soft_dtw`, like `band` and `warp_penalty`.
+        max_iter: the most passes over the series.
+        tol: L-BFGS stops when a pass gains less than this share of all that has been gained
+            (0.001 by default), and DBA when two in turn gain less of the objective (0.01).
+        progress: show a progress bar.
+
+    >>> early, late = [0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 2.0, 0.0]
+    >>> softdtw.barycenter([early, late], gamma=0).max()
+    tensor(3., dtype=torch.float64)
+    """
+    given = as_set(series, lengths, "series", "lengths")
+    members = checked_members(given)
+    check_stopping(max_iter, tol or 0)
+    options = shared_options(
+        {"gamma": gamma, "cost": cost, "band": band, "warp_penalty": warp_penalty}
+    )
+    shares = as_shares(weights, members.values)
+    if weights is not None:
+        members, shares = members.select(shares > 0), shares[shares > 0]
+    first = None if init is None else as_batch(init, None, "init").values
+    if first is not None and first.ndim != 2:
+        raise ValueError(f"init must be one series, got shape {tuple(first.shape)}")
+    if length is None:
+        length = round((shares @ members.counts().double()).item()) if first is None else len(first)
+    check_count(length, "length")
+
+    group = Members(members, shares, torch.zeros_like(shares, dtype=torch.int64))
+    even = stretched(members, length)
+    start = group.totals(even, 1).view(1, length, -1).to(even)
+    rival = guess = None
+    if first is None:  # the mean of series that are far out of step has lost their shape
+        rival = even[(even - start).square().sum((1, 2)).argmin(0, keepdim=True)]
+    else:
+        start, guess = checked_start(Batch(first[None], None), members, length), start
+    metric = soft_dtw_divergence if divergence else soft_dtw
+    with progress_bar(progress, None, "barycenter", "pass") as bar:
+        found = improved_centers(
+            group, start, metric, options, max_iter, tol, rival, guess, bar.update
+        )
+    return found[0].to(given.values.device)

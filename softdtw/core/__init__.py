@@ -1,0 +1,1 @@
+"""What every public function stands on: checked inputs, the operators and their derivatives."""

@@ -1,0 +1,1 @@
+"""Algorithms over sets of series, under any metric."""
