@@ -1,0 +1,38 @@
+seed_everything: 0
+checkpoint_every: 100
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  logger: false
+  fast_dev_run: false
+  max_steps: 2
+  overfit_batches: 0.0
+  check_val_every_n_epoch: 1
+  enable_checkpointing: false
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  inference_mode: true
+  use_distributed_sampler: true
+  detect_anomaly: false
+  barebones: false
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: runs
+  enable_autolog_hparams: true
+model:
+  class_path: experiments.patterns.model.PatternClassifier
+  init_args:
+    patterns_per_class: 2
+    gamma: 1.0
+    warp_penalty: 2.0
+    learning_rate: 0.05
+    pattern_learning_rate: 0.03
+    weight_decay: 0.1
+data:
+  class_path: experiments.patterns.data.LabelledSeries
+  init_args:
+    resolution: 128
+    batch_size: 64
