@@ -4,14 +4,14 @@ import csv
 import hashlib
 import itertools
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
 from lightning import Callback, LightningModule, Trainer
+
+from softdtw.core.atomic import replacing
 
 FORMAT_VERSION = 1
 CHECKPOINT = "last.ckpt"
@@ -37,14 +37,6 @@ def digest(path: str | None) -> list[str]:
             with each.open("rb") as file:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return digests
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` once whole: a kill leaves no half-written file."""
-    partial = path.with_name(f"partial-{path.name}")
-    yield partial
-    partial.replace(path)
 
 
 def numbered_folder(parent: Path) -> Path:

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 import yaml
-from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from experiments.base import Data, Experiment, reseed
@@ -92,18 +91,25 @@ class Runner(LightningCLI):
         self.config = parser.parse_args(args)
         if self.config.fit.ckpt_path != given.ckpt_path:
             sys.exit("error: give --ckpt_path on the command line, not in a config")
-        self.settings = yaml.safe_load(self._parser("fit").dump(self.config.fit.clone()))
+        self.settings = yaml.safe_load(parser.dump(self.config.clone()))["fit"]
         for key in ("ckpt_path", "run_dir"):  # they belong to one command, not to the run
             self.settings.pop(key, None)
         self.settings["trainer"].pop("max_time", None)  # or a resumed run would stop at once
         if self.config.fit.trainer.max_steps < 1 or self.config.fit.checkpoint_every < 1:
             sys.exit("error: trainer.max_steps and checkpoint_every must be at least 1")
         self.recorder = Recorder(self.settings, digest(flatten(self.settings).get("data.path")))
+        self.trainer_defaults = {**self.trainer_defaults, "callbacks": [self.recorder]}
+        if given.ckpt_path:
+            self.refuse_conflicts()
+        # Right after parsing, Lightning would lay a checkpoint's hyperparameters over the config.
+        # The config has them already, so the checkpoint is held back until that is past.
+        self.ckpt_path, self.config.fit.ckpt_path = given.ckpt_path, None
 
-    def _parse_ckpt_path(self) -> None:
-        """Refuse values that conflict with the checkpoint, which Lightning would drop."""
-        if not self.config.fit.ckpt_path:
-            return
+    def before_instantiate_classes(self) -> None:
+        self.config.fit.ckpt_path = self.ckpt_path
+
+    def refuse_conflicts(self) -> None:
+        """Stop if the settings or the data differ from those of the checkpoint."""
         saved, asked = flatten(self.saved["config"]), flatten(self.settings)
         conflicts = [
             f"{key} is {asked.get(key)!r} here but {saved.get(key)!r} in the checkpoint"
@@ -126,13 +132,10 @@ class Runner(LightningCLI):
             self.datamodule.seed = self.config.fit.seed_everything
             self.model.build(self.datamodule)
         except (OSError, ValueError) as error:  # a bad file or option needs no traceback
-            cause = error.__cause__ if "Union subtypes" in str(error) else error  # jsonargparse's
+            cause = unwrapped(error)
             if isinstance(cause, FileError):  # it names the options of the softdtw command
                 sys.exit("error: " + str(cause).replace(" --", " --data.reading."))
             sys.exit(f"error: {cause}")
-
-    def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Any]) -> Trainer:
-        return super()._instantiate_trainer(config, [*callbacks, self.recorder])
 
     def before_fit(self) -> None:
         if not self.trainer.is_global_zero:
@@ -165,6 +168,15 @@ class Runner(LightningCLI):
             with replacing(self.folder / "picture.png") as file:
                 self.model.draw(self.datamodule).savefig(file)
         print(json.dumps(self.results, indent=2))
+
+
+def unwrapped(error: BaseException) -> BaseException:
+    """The error that a class raised, out of the one that jsonargparse puts around it.
+
+    The wrapper is a plain `ValueError` that prints the whole config. Only its wording, which is
+    not a public interface, tells it apart. The runner relies on nothing else that is private.
+    """
+    return error.__cause__ if error.__cause__ and "Union subtypes" in str(error) else error
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,4 +1,11 @@
-"""The `softdtw` command. Torch is imported only after the arguments and files are checked."""
+"""The `softdtw` command.
+
+A verb is a row of `arguments.VERBS` and a function of the same name in `verbs`. If it needs only
+some of the series, or has demands on them, it also has a row in `loading._SELECTIONS`.
+
+Imports wait until they are needed: pandas until a table is read, and torch until the arguments
+and the files have been checked.
+"""
 
 import io
 import os
@@ -9,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from softdtw.cli.arguments import parse
+from softdtw.cli.arguments import VERBS, parse
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,18 +44,16 @@ def _run(options: Any) -> None:
     saving.check_targets(options)
     datasets = loading.load(options)
     # With the result on standard output, all else goes aside so that the result can be piped.
-    lists = options.verb in ("barycenter", "cluster") or (
-        options.verb == "classify" and datasets[1].labels is None
-    )
-    piped = lists and options.output is None
+    piped = options.output is None and VERBS[options.verb].prints_table(datasets)
     report = sys.stderr if piped else sys.stdout
     with _killed_by_interrupt():
         from softdtw.cli import verbs
+        from softdtw.cli.workload import Workload
 
-        job = verbs.Job(options, datasets)
+        work = Workload(options, datasets)
         for path, dataset in zip(options.files, datasets, strict=True):
             print(f"{path}: {dataset.summary}", file=report, flush=True)
-        outcome = getattr(job, options.verb)()
+        outcome = getattr(verbs, options.verb)(work)
     print(outcome.summary, file=report)
     if piped:
         sys.stdout.write(saving.as_text(outcome.tables["output"], ","))

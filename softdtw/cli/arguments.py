@@ -3,9 +3,10 @@
 import argparse
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _METRICS = ("dtw", "soft-dtw", "divergence", "gromov")
 _COSTS = ("sqeuclidean", "euclidean", "l1", "cosine")
@@ -15,53 +16,113 @@ _FORMATS = (
 )
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    """The checked options, with `files`, and with `metric` and `gamma` settled."""
-    parser = argparse.ArgumentParser(
-        prog="softdtw",
-        description="Align, average, cluster and classify time series.",
-        epilog=f"{_FORMATS} See softdtw VERB --help for the options.",
-    )
-    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+class Verb(NamedTuple):
+    purpose: str
+    result: str
+    """What `--output` holds."""
+    files: dict[str, str]
+    """The name and the meaning of each input file."""
+    add_options: Callable[[argparse.ArgumentParser], None]
+    """Adds the options that only this verb has."""
+    prints_table: Callable[[list[Any]], bool]
+    """Whether, given the datasets, the result goes to standard output without `--output`."""
+    single: bool = False
+    """Whether each file is expected to hold one series, unless `--pick` chooses from several."""
 
-    def verb(name: str, purpose: str, result: str, **files: str) -> argparse.ArgumentParser:
-        sub = verbs.add_parser(name, help=purpose, description=purpose, epilog=_FORMATS)
-        for file, meaning in files.items():
-            sub.add_argument("files", metavar=file, type=Path, action="append", help=meaning)
-        _add_shared(sub, result, name)
-        return sub
 
-    align = verb("align", "compare two series", "the path", A="one series", B="another")
-    align.add_argument(
+def _add_align(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--pick",
         nargs=2,
         type=_whole(1),
         metavar=("I", "J"),
         help="which series of A and of B, counted from 1, if the files hold several",
     )
-    average = verb("barycenter", "average a set of series", "the average", FILE="the series")
-    average.add_argument("--only", metavar="LABEL", help="average just the series with this label")
-    cluster = verb("cluster", "group series by k-means", "their clusters", FILE="the series")
-    cluster.add_argument("-k", "--clusters", type=_whole(1), required=True, metavar="K")
-    cluster.add_argument("--centers", type=Path, metavar="FILE", help="write the centres here")
-    cluster.add_argument("--seed", type=_whole(0), default=0, help="default: 0")
-    cluster.add_argument(
-        "--restarts", type=_whole(1), default=1, metavar="N", help="keep the best of N runs"
-    )
-    for each in (average, cluster):
-        each.add_argument(
-            "--length", type=_whole(1), metavar="STEPS", help="of an average (default: the mean)"
-        )
-    classify = verb(
-        "classify",
-        "label series by their nearest neighbours",
-        "the predictions",
-        TRAIN="labelled series",
-        TEST="series to label; with labels of their own, the error is reported",
-    )
-    classify.add_argument(
+
+
+def _add_barycenter(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--only", metavar="LABEL", help="average just the series with this label")
+    _add_length(parser)
+
+
+def _add_cluster(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-k", "--clusters", type=_whole(1), required=True, metavar="K")
+    add("--centers", type=Path, metavar="FILE", help="write the centres here")
+    add("--seed", type=_whole(0), default=0, help="default: 0")
+    add("--restarts", type=_whole(1), default=1, metavar="N", help="keep the best of N runs")
+    _add_length(parser)
+
+
+def _add_classify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "-k", "--neighbors", type=_whole(1), default=1, metavar="K", help="that vote (default: 1)"
     )
+
+
+def _add_length(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--length", type=_whole(1), metavar="STEPS", help="of an average (default: the mean)"
+    )
+
+
+VERBS = {
+    "align": Verb(
+        "compare two series",
+        "the path",
+        {"A": "one series", "B": "another"},
+        _add_align,
+        prints_table=lambda datasets: False,
+        single=True,
+    ),
+    "barycenter": Verb(
+        "average a set of series",
+        "the average",
+        {"FILE": "the series"},
+        _add_barycenter,
+        prints_table=lambda datasets: True,
+    ),
+    "cluster": Verb(
+        "group series by k-means",
+        "their clusters",
+        {"FILE": "the series"},
+        _add_cluster,
+        prints_table=lambda datasets: True,
+    ),
+    "classify": Verb(
+        "label series by their nearest neighbours",
+        "the predictions",
+        {
+            "TRAIN": "labelled series",
+            "TEST": "series to label; with labels of their own, the error is reported",
+        },
+        _add_classify,
+        prints_table=lambda datasets: datasets[1].labels is None,
+    ),
+}
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    """The checked options, with `files`, and with `metric` and `gamma` settled."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        prog="softdtw",
+        description="Align, average, cluster and classify time series.",
+        epilog=f"{_FORMATS} See softdtw VERB --help for the options.",
+    )
+    subparsers = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    # Building every verb's parser would take longer than comparing two short series.
+    for name in [name for name in arguments[:1] if name in VERBS] or VERBS:
+        verb = VERBS[name]
+        sub = subparsers.add_parser(
+            name, help=verb.purpose, description=verb.purpose, epilog=_FORMATS
+        )
+        for file, meaning in verb.files.items():
+            sub.add_argument("files", metavar=file, type=Path, action="append", help=meaning)
+        verb.add_options(sub)
+        _add_comparing(sub, name)
+        _add_writing(sub, verb)
+        _add_reading(sub, verb)
 
     options = parser.parse_args(arguments)
     if options.metric is None:
@@ -78,7 +139,7 @@ def _soft_metric(verb: str) -> str:
     return "soft-dtw" if verb == "barycenter" else "divergence"
 
 
-def _add_shared(parser: argparse.ArgumentParser, result: str, verb: str) -> None:
+def _add_comparing(parser: argparse.ArgumentParser, verb: str) -> None:
     add = parser.add_argument_group("comparing").add_argument
     add("--metric", choices=_METRICS, help=f"default: dtw, or {_soft_metric(verb)} with --gamma")
     add("--gamma", type=_temperature, help="the smoothing (default: 1; for dtw and gromov, 0)")
@@ -92,11 +153,21 @@ def _add_shared(parser: argparse.ArgumentParser, result: str, verb: str) -> None
     )
     add("--device", type=_device, default="cpu", help="cpu (the default), cuda or cuda:N")
 
+
+def _add_writing(parser: argparse.ArgumentParser, verb: Verb) -> None:
     add = parser.add_argument_group("writing").add_argument
-    add("-o", "--output", type=Path, metavar="FILE", help=f"write {result} as .csv, .tsv or .npy")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=f"write {verb.result} as .csv, .tsv or .npy",
+    )
     add("--plot", type=Path, metavar="FILE", help="draw a picture as .png, .svg or .pdf")
 
-    layout = "steps" if verb == "align" else "rows"
+
+def _add_reading(parser: argparse.ArgumentParser, verb: Verb) -> None:
+    layout = "steps" if verb.single else "rows"
     columns = "A COLUMN is a name from the header, a number from 1, 'last' or 'none'."
     add = parser.add_argument_group("reading tables", columns).add_argument
     add(

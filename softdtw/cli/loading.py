@@ -7,28 +7,18 @@ from typing import Any
 import numpy as np
 
 from softdtw import files
+from softdtw.cli.arguments import VERBS
 from softdtw.files import Dataset, FileError
 from softdtw.files.dataset import counted, quoted
 from softdtw.files.numerals import is_number
 
 
 def load(options: Namespace) -> list[Dataset]:
-    """One set for each file; for `align`, a set of one series."""
-    paths, verb = options.files, options.verb
+    """For each file, the series that the verb works on."""
+    paths = options.files
     datasets = [_read(path, options) for path in paths]
-    if verb == "align":
-        picks = options.pick or (None, None)
-        datasets = [_picked(*each) for each in zip(paths, datasets, picks, strict=True)]
-    if verb == "barycenter" and options.only is not None:
-        datasets = [_with_label(paths[0], datasets[0], options.only)]
-    if verb == "classify" and datasets[0].labels is None:
-        raise FileError(f"{paths[0]}: no labels to learn from; name their column with --label")
-    wanted, count = (
-        vars(options).get("clusters") or vars(options).get("neighbors"),
-        len(datasets[0].series),
-    )
-    if wanted and wanted > count:
-        raise FileError(f"{paths[0]}: -k {wanted} needs as many series, but there are {count}")
+    if select := _SELECTIONS.get(options.verb):
+        datasets = select(options, datasets)
     if len(datasets) == 2 and options.metric != "gromov":
         datasets[1] = _with_same_features(paths, *datasets)
     return [_z_normalized(each) for each in datasets] if options.z_normalize else datasets
@@ -52,8 +42,46 @@ def _read(path: Path, options: Namespace) -> Dataset:
     names = ["layout", "decimal", "encoding"]
     if is_table(path) or not any(map(is_table, options.files)):
         names += ["label", "time", "id", "ignore", "header"]
-    single = options.verb == "align" and options.pick is None
+    single = VERBS[options.verb].single and vars(options).get("pick") is None
     return files.read(path, single=single, **{name: getattr(options, name) for name in names})
+
+
+def _for_align(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
+    picks = options.pick or (None, None)
+    return [_picked(*each) for each in zip(options.files, datasets, picks, strict=True)]
+
+
+def _for_barycenter(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
+    if options.only is None:
+        return datasets
+    return [_with_label(options.files[0], datasets[0], options.only)]
+
+
+def _for_cluster(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
+    _check_enough(options.files[0], datasets[0], options.clusters)
+    return datasets
+
+
+def _for_classify(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
+    if datasets[0].labels is None:
+        raise FileError(
+            f"{options.files[0]}: no labels to learn from; name their column with --label"
+        )
+    _check_enough(options.files[0], datasets[0], options.neighbors)
+    return datasets
+
+
+_SELECTIONS = {
+    "align": _for_align,
+    "barycenter": _for_barycenter,
+    "cluster": _for_cluster,
+    "classify": _for_classify,
+}
+
+
+def _check_enough(path: Path, dataset: Dataset, wanted: int) -> None:
+    if wanted > (count := len(dataset.series)):
+        raise FileError(f"{path}: -k {wanted} needs as many series, but there are {count}")
 
 
 def _subset(dataset: Dataset, indices: list[int], note: str) -> Dataset:

@@ -1,42 +1,42 @@
 """Each verb's picture, drawn on a matplotlib figure."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 import softdtw
+from softdtw.cli.workload import Workload
 from softdtw.core.inputs import Batch
-
-if TYPE_CHECKING:
-    from softdtw.cli.verbs import Job
 
 _FEATURES, _SHAPES, _COUNTED_CLASSES, _ALIGNMENT_CELLS = 8, 200, 20, 2**24
 
 
-def alignment(figure: Any, job: "Job", path: Tensor) -> None:
-    x, y = (each.values[0] for each in job.sets)
-    picks = [f" #{number}" for number in job.options.pick or ()] or ["", ""]
-    first, second = (file.name + pick for file, pick in zip(job.options.files, picks, strict=True))
+def alignment(figure: Any, work: Workload, path: Tensor) -> None:
+    x, y = (each.values[0] for each in work.sets)
+    picks = [f" #{number}" for number in work.options.pick or ()] or ["", ""]
+    first, second = (file.name + pick for file, pick in zip(work.options.files, picks, strict=True))
     figure.set_size_inches(12, 5)
     left, right = figure.subplots(1, 2)
-    softdtw.plot.path(x, y, path, ax=left, names=(first, second), planar=_is_planar(job))
-    table: Any = "alignment" if job.options.gamma and len(x) * len(y) < _ALIGNMENT_CELLS else "cost"
-    settings = job.settings
-    if job.gromov:
+    softdtw.plot.path(x, y, path, ax=left, names=(first, second), planar=_is_planar(work))
+    table: Any = (
+        "alignment" if work.options.gamma and len(x) * len(y) < _ALIGNMENT_CELLS else "cost"
+    )
+    settings = work.settings
+    if work.gromov:
         table = softdtw.gromov_alignment(x, y, **settings).alignment
         settings = {"band": settings["band"]}
     softdtw.plot.matrix(x, y, table, path, ax=right, names=(first, second), **settings)
 
 
-def average(figure: Any, job: "Job", center: Tensor) -> None:
-    members, planar = job.sets[0], _is_planar(job)
-    if job.gromov:
-        members = _laid_on(center[None], members.select(_some(job)), job)
+def average(figure: Any, work: Workload, center: Tensor) -> None:
+    members, planar = work.sets[0], _is_planar(work)
+    if work.gromov:
+        members = _laid_on(center[None], members.select(_some(work)), work)
     count = 1 if planar else min(center.shape[1], _FEATURES)
-    names = None if job.gromov else job.datasets[0].features
+    names = None if work.gromov else work.datasets[0].features
     figure.set_size_inches(8, max(5 if planar else 4, 1.5 * count))
     for k, ax in enumerate(figure.subplots(count, squeeze=False, sharex=True)[:, 0]):
         softdtw.plot.barycenter(center, members, ax=ax, feature=k, planar=planar)
@@ -45,20 +45,22 @@ def average(figure: Any, job: "Job", center: Tensor) -> None:
         ax.label_outer()
 
 
-def clusters(figure: Any, job: "Job", labels: Tensor, centers: Tensor) -> None:
-    members = job.sets[0]
-    if job.gromov:
-        members = _laid_on(centers[labels], members, job)
+def clusters(figure: Any, work: Workload, labels: Tensor, centers: Tensor) -> None:
+    members = work.sets[0]
+    if work.gromov:
+        members = _laid_on(centers[labels], members, work)
     _fit_panels(figure, len(centers))
-    softdtw.plot.clusters(members, labels, centers, ax=figure.subplots(), planar=_is_planar(job))
+    softdtw.plot.clusters(members, labels, centers, ax=figure.subplots(), planar=_is_planar(work))
 
 
-def predictions(figure: Any, job: "Job", predicted: list[str], actual: list[str] | None) -> None:
+def predictions(
+    figure: Any, work: Workload, predicted: list[str], actual: list[str] | None
+) -> None:
     """The confusion matrix or, with no labels to check against, the series by their new labels."""
     ax = figure.subplots()
     if actual is None:
         _fit_panels(figure, len(set(predicted)))
-        softdtw.plot.clusters(job.sets[1], predicted, ax=ax, planar=job.planar)
+        softdtw.plot.clusters(work.sets[1], predicted, ax=ax, planar=work.planar)
         return
     classes = sorted({*predicted, *actual}, key=lambda name: name.rjust(9 * name.isdecimal()))
     places = {name: k for k, name in enumerate(classes)}
@@ -76,21 +78,21 @@ def predictions(figure: Any, job: "Job", predicted: list[str], actual: list[str]
         ax.text(j, i, counts[i, j], ha="center", va="center", color=color)
 
 
-def _is_planar(job: "Job") -> bool:
-    return job.planar or (job.gromov and all(each.values.shape[2] == 2 for each in job.sets))
+def _is_planar(work: Workload) -> bool:
+    return work.planar or (work.gromov and all(each.values.shape[2] == 2 for each in work.sets))
 
 
 def _fit_panels(figure: Any, count: int) -> None:
     figure.set_size_inches(min(4 + 2 * count, 12), 3.5 if count < 4 else min(3 * count**0.5, 12))
 
 
-def _some(job: "Job") -> slice:
-    return slice(None, None, math.ceil(len(job.sets[0].values) / _SHAPES))
+def _some(work: Workload) -> slice:
+    return slice(None, None, math.ceil(len(work.sets[0].values) / _SHAPES))
 
 
-def _laid_on(centers: Tensor, members: Batch, job: "Job") -> Batch:
+def _laid_on(centers: Tensor, members: Batch, work: Workload) -> Batch:
     """Each member turned, moved and scaled to fit its centre, as Gromov-DTW ignores all three."""
-    plan = softdtw.gromov_alignment(centers, members, **job.settings).alignment
+    plan = softdtw.gromov_alignment(centers, members, **work.settings).alignment
     plan = plan / plan.sum((1, 2), keepdim=True)
     masses, values = plan.sum(1)[..., None], members.filled()
     values = values - (masses * values).sum(1, keepdim=True)

@@ -4,23 +4,21 @@ import csv
 import importlib.util
 import io
 import os
-import shutil
-import uuid
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from softdtw.core.atomic import replacing
 from softdtw.files.numerals import is_number
 
 _TABLES = (".csv", ".tsv", ".npy")
 _SUFFIXES = {"output": _TABLES, "centers": _TABLES, "plot": (".png", ".svg", ".pdf")}
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     columns: list[tuple[str, Sequence[Any]]]
     """Each with its name."""
     array: np.ndarray
@@ -29,7 +27,7 @@ class Table(NamedTuple):
 
 class Outcome(NamedTuple):
     summary: str
-    tables: dict[str, Table]
+    tables: dict[str, ResultTable]
     """By the option that names its file."""
     draw: Callable[[Any], Any]
     """Draws on a matplotlib figure."""
@@ -65,7 +63,7 @@ def check_targets(options: Namespace) -> None:
 def save(options: Namespace, outcome: Outcome) -> None:
     for name, path in _targets(options).items():
         suffix = path.suffix.lower()
-        with _replacing(path) as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             if name == "plot":
                 from matplotlib.figure import Figure
 
@@ -80,7 +78,7 @@ def save(options: Namespace, outcome: Outcome) -> None:
                 file.write(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
-def as_text(table: Table, separator: str) -> str:
+def as_text(table: ResultTable, separator: str) -> str:
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator="\n")
     rows = zip(*([name, *cells] for name, cells in table.columns), strict=True)
@@ -92,22 +90,3 @@ def _inert(cell: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a user's text as a formula."""
     risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if risky and not is_number(cell) else cell
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".softdtw-{uuid.uuid4().hex}")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)

@@ -9,8 +9,8 @@ import torch
 pytest.importorskip("lightning")
 pytest.importorskip("jsonargparse")
 
-from experiments.runner import Runner
-from tests.support.toy_experiment import Line
+from experiments.runner import Runner, unwrapped
+from tests.support.toy_experiment import Line, Points
 
 CONFIG = """
 model: tests.support.toy_experiment.Line
@@ -161,6 +161,26 @@ def test_bad_checkpoints_are_refused(content, message):
         torch.save(content, "bad.ckpt")
     with pytest.raises(SystemExit, match=message):
         fit("--ckpt_path=bad.ckpt")
+
+
+def test_jsonargparse_wraps_a_class_error_in_the_words_that_the_runner_knows(monkeypatch):
+    refusal = ValueError("no good")
+
+    def refuse(*_):
+        raise refusal
+
+    monkeypatch.setattr(Points.__base__, "__init__", refuse)
+    with pytest.raises(SystemExit) as caught:
+        fit()
+    wrapper = caught.value.__context__
+    assert unwrapped(wrapper) is refusal, f"update runner.unwrapped for: {wrapper}"
+
+
+def test_lightning_does_not_lay_stored_hyperparameters_over_the_config():
+    fit("--trainer.max_steps=2")
+    checkpoint = torch.load(FIRST / "last.ckpt")
+    torch.save({**checkpoint, "hyper_parameters": {"learning_rate": 9.0}}, FIRST / "last.ckpt")
+    assert resume("--trainer.max_steps=3").model.learning_rate != 9
 
 
 def test_a_missing_data_file_is_named_and_leaves_no_run():
