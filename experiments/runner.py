@@ -97,7 +97,9 @@ class Runner(LightningCLI):
         self.settings["trainer"].pop("max_time", None)  # or a resumed run would stop at once
         if self.config.fit.trainer.max_steps < 1 or self.config.fit.checkpoint_every < 1:
             sys.exit("error: trainer.max_steps and checkpoint_every must be at least 1")
-        self.recorder = Recorder(self.settings, digest(flatten(self.settings).get("data.path")))
+        flat = flatten(self.settings)
+        digests = digest(flat.get("data.path")) + digest(flat.get("data.reading.labels"))
+        self.recorder = Recorder(self.settings, digests)
         self.trainer_defaults = {**self.trainer_defaults, "callbacks": [self.recorder]}
         if given.ckpt_path:
             self.refuse_conflicts()
@@ -133,8 +135,8 @@ class Runner(LightningCLI):
             self.model.build(self.datamodule)
         except (OSError, ValueError) as error:  # a bad file or option needs no traceback
             cause = unwrapped(error)
-            if isinstance(cause, FileError):  # it names the options of the softdtw command
-                sys.exit("error: " + str(cause).replace(" --", " --data.reading."))
+            if isinstance(cause, FileError):
+                sys.exit(f"error: {cause.describe(reading_option)}")
             sys.exit(f"error: {cause}")
 
     def before_fit(self) -> None:
@@ -168,6 +170,11 @@ class Runner(LightningCLI):
             with replacing(self.folder / "picture.png") as file:
                 self.model.draw(self.datamodule).savefig(file)
         print(json.dumps(self.results, indent=2))
+
+
+def reading_option(name: str, value: object) -> str:
+    """How an experiment's command line spells an option of `softdtw.files.read`."""
+    return f"--data.reading.{name} {'true' if value is True else value}"
 
 
 def unwrapped(error: BaseException) -> BaseException:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 _METRICS = ("dtw", "soft-dtw", "divergence", "gromov")
 _COSTS = ("sqeuclidean", "euclidean", "l1", "cosine")
+PER_FILE = ("labels", "sheet", "array")
+"""The options that may be given once for each file."""
 _FORMATS = (
-    "Files are .csv, .tsv or .txt tables, .npy, .npz, UEA .ts or Quick, Draw! .ndjson. "
+    "Files are tables (text, .xlsx or .parquet), .npy, .npz, UEA .ts or Quick, Draw! .ndjson. "
     "A line of the output says how each was read."
 )
 
@@ -125,6 +127,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         _add_reading(sub, verb)
 
     options = parser.parse_args(arguments)
+    for name in PER_FILE:
+        if len(getattr(options, name) or ()) > len(options.files):
+            parser.error(f"--{name} is given more often than there are files")
     if options.metric is None:
         options.metric = _soft_metric(options.verb) if options.gamma else "dtw"
     if options.metric == "dtw" and options.gamma:
@@ -168,21 +173,34 @@ def _add_writing(parser: argparse.ArgumentParser, verb: Verb) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser, verb: Verb) -> None:
     layout = "steps" if verb.single else "rows"
-    columns = "A COLUMN is a name from the header, a number from 1, 'last' or 'none'."
-    add = parser.add_argument_group("reading tables", columns).add_argument
+    add = parser.add_argument_group("reading files").add_argument
     add(
         "--layout",
         choices=("rows", "columns", "steps"),
         help="a series in each row or each column, or a time step in each row and a feature in "
         f"each column (default: what the header shows, else {layout})",
     )
-    add("--label", metavar="COLUMN", help="the class labels")
-    add("--time", metavar="COLUMN", help="the time stamps, which are not compared")
-    add("--id", metavar="COLUMN", help="which series a row belongs to")
-    add("--ignore", metavar="COLUMN", action="append", default=[], help="leave out; may repeat")
+    add("--interpolate", action="store_true", help="fill gaps linearly, rather than refuse them")
+    each = "; repeat it for the second file" * (len(verb.files) > 1)
+    add("--labels", metavar="FILE", action="append", help=f"a label for each series{each}")
+    add("--sheet", metavar="NAME", action="append", help=f"of a workbook{each}")
+    add("--array", metavar="NAME", action="append", help=f"of an .npz{each}")
+    add("--dates", choices=("dmy", "mdy", "ymd"), help="the order in dates such as 01/02/03")
     add("--header", metavar="ROW", help="the number of the row that names the columns, or 'none'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
     add("--encoding", type=_encoding, default="utf-8-sig", help="of text files (default: UTF-8)")
+
+    columns = "A COLUMN is a name, a number from 1, 'last' or 'none'. All but --label may repeat."
+    add = parser.add_argument_group("naming the columns of tables", columns).add_argument
+    add("--label", metavar="COLUMN", help="the class labels")
+    for option, meaning in {
+        "--time": "the time stamps, which order the steps and are not compared",
+        "--id": "which series a row belongs to",
+        "--values": "compare only these",
+        "--keep": "these are values, whatever they look like",
+        "--ignore": "leave these out",
+    }.items():
+        add(option, metavar="COLUMN", action="append", help=meaning)
 
 
 def _checked(convert: Callable[[str], Any], good: Callable[[Any], Any], wanted: str) -> Any:

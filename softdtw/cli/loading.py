@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from softdtw import files
-from softdtw.cli.arguments import VERBS
+from softdtw.cli.arguments import PER_FILE, VERBS
 from softdtw.files import Dataset, FileError
 from softdtw.files.dataset import counted, quoted
 from softdtw.files.numerals import is_number
@@ -16,7 +16,11 @@ from softdtw.files.numerals import is_number
 def load(options: Namespace) -> list[Dataset]:
     """For each file, the series that the verb works on."""
     paths = options.files
-    datasets = [_read(path, options) for path in paths]
+    requests = [(path, _reading(options, k)) for k, path in enumerate(paths)]
+    datasets: list[Dataset] = []
+    for path, reading in requests:  # two series are often picked from one file: read it once
+        same = datasets and (path, reading) == requests[0]
+        datasets.append(datasets[0] if same else files.read(path, **reading))
     if select := _SELECTIONS.get(options.verb):
         datasets = select(options, datasets)
     if len(datasets) == 2 and options.metric != "gromov":
@@ -35,15 +39,23 @@ def label_key(label: str) -> Any:
     )
 
 
-def _read(path: Path, options: Namespace) -> Dataset:
-    def is_table(path: Path) -> bool:
-        return path.suffix.lower() in files.TABLES
+def _reading(options: Namespace, index: int) -> dict[str, Any]:
+    """The keywords of `files.read` for one of the files."""
 
-    names = ["layout", "decimal", "encoding"]
-    if is_table(path) or not any(map(is_table, options.files)):
-        names += ["label", "time", "id", "ignore", "header"]
-    single = VERBS[options.verb].single and vars(options).get("pick") is None
-    return files.read(path, single=single, **{name: getattr(options, name) for name in names})
+    def is_table(path: Path) -> bool:
+        return path.suffix.lower() not in files.OTHER_FORMATS
+
+    names = ["layout", "interpolate", "decimal", "dates", "encoding"]
+    if is_table(options.files[index]) or not any(map(is_table, options.files)):
+        names += ["label", "time", "id", "values", "keep", "ignore", "header"]
+    reading = {name: getattr(options, name) for name in names}
+    for name in PER_FILE:
+        given = getattr(options, name) or [None]
+        reading[name] = given[min(index, len(given) - 1)]
+    if index and len(options.labels or ()) == 1 and options.files[index] != options.files[0]:
+        reading["labels"] = None  # they are the first file's labels
+    reading["single"] = VERBS[options.verb].single and vars(options).get("pick") is None
+    return reading
 
 
 def _for_align(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
@@ -64,9 +76,8 @@ def _for_cluster(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
 
 def _for_classify(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
     if datasets[0].labels is None:
-        raise FileError(
-            f"{options.files[0]}: no labels to learn from; name their column with --label"
-        )
+        cause = f"{options.files[0]}: no labels to learn from"
+        raise FileError(cause, ("label", "COLUMN"), ("labels", "FILE"))
     _check_enough(options.files[0], datasets[0], options.neighbors)
     return datasets
 
@@ -102,7 +113,7 @@ def _picked(path: Path, dataset: Dataset, number: int | None) -> Dataset:
     if number is None and count == 1:
         return dataset
     if number is None or number > count:
-        raise FileError(f"{path}: it holds {count} series; choose from them with --pick I J")
+        raise FileError(f"{path}: it holds {count} series", ("pick", "I J", "to choose"))
     return _subset(dataset, [number - 1], f"series {number}")
 
 
@@ -121,7 +132,7 @@ def _with_same_features(paths: list[Path], first: Dataset, second: Dataset) -> D
     if own != other:
         raise FileError(
             f"{paths[0]} has {counted(own, 'feature')} but {paths[1]} has {other}; only "
-            "--metric gromov compares such series, or see --layout and --ignore"
+            "--metric gromov compares such series, or see --layout and --values"
         )
     wanted, found = ([name.casefold() for name in each.features or []] for each in (first, second))
     if wanted == found or sorted(wanted) != sorted(found) or len(set(found)) < len(found):

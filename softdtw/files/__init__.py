@@ -1,23 +1,20 @@
-"""Series from users' files, as NumPy arrays. Nothing here imports torch."""
+"""Series from users' files, as NumPy arrays. Only tables import pandas, and nothing torch."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from softdtw.files.arrays import read_arrays
-from softdtw.files.cells import read_cells
-from softdtw.files.dataset import Dataset, FileError, counted
+from softdtw.files.companions import read_labels, train_and_test
+from softdtw.files.dataset import Choices, Dataset, FileError, Option, Place, counted, without_gaps
 from softdtw.files.quickdraw import read_drawings
-from softdtw.files.roles import Named
-from softdtw.files.tables import read_table
 from softdtw.files.uea import read_cases
 
-__all__ = ["Dataset", "FileError", "read"]
+__all__ = ["Dataset", "FileError", "Option", "read", "train_and_test"]
 
-LAYOUTS = ("rows", "columns", "steps")
-TABLES = (".csv", ".tsv", ".txt")
-_ARRAYS = (".npy", ".npz")
-_TEXT_READERS = {".ts": read_cases, ".ndjson": read_drawings}
+TABLES = (".csv", ".tsv", ".txt", ".data", ".dat", ".xlsx", ".parquet")
+OTHER_FORMATS = (".npy", ".npz", ".ts", ".ndjson")
+Columns = str | int | Sequence[str | int] | None
 
 
 def read(
@@ -26,14 +23,21 @@ def read(
     single: bool = False,
     layout: str | None = None,
     label: str | int | None = None,
-    time: str | int | None = None,
-    id: str | int | None = None,
-    ignore: str | int | Sequence[str | int] = (),
+    time: Columns = None,
+    id: Columns = None,
+    ignore: Columns = None,
+    keep: Columns = None,
+    values: Columns = None,
+    labels: str | os.PathLike[str] | None = None,
+    interpolate: bool = False,
     header: str | int | None = None,
     decimal: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+    array: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Dataset:
-    """The series in a `.csv`, `.tsv`, `.txt`, `.npy`, `.npz`, UEA `.ts` or Quick, Draw! `.ndjson`.
+    """The series in a table (text, `.xlsx`, `.parquet`), `.npy`, `.npz`, UEA `.ts` or `.ndjson`.
 
     The keywords are the command line's options of the same names. What they leave open is taken
     from the file where it is plain, and is reported in `Dataset.summary`.
@@ -44,11 +48,18 @@ def read(
         layout: `"rows"` or `"columns"` for a series in each, `"steps"` for a time step in each row
             and a feature in each column.
         label: the column of class labels: a name, a number from 1, `"last"` or `"none"`.
-        time: likewise, the column of time stamps.
-        id: likewise, the column that says which series a row belongs to.
-        ignore: a column or columns to leave out.
+        time: likewise, the column or columns of time stamps, the most significant first.
+        id: the columns that say which series a row belongs to.
+        ignore: columns to leave out.
+        keep: columns that are values, whatever they look like.
+        values: the only columns that are values.
+        labels: a file with a label for each series, or an array of the same `.npz`.
+        interpolate: fill gaps linearly, rather than refuse them.
         header: the number of the row that names the columns, or `"none"`.
         decimal: `"."` or `","`.
+        dates: `"dmy"`, `"mdy"` or `"ymd"`, for dates such as 01/02/03.
+        sheet: the sheet of a workbook.
+        array: the array of an `.npz` that holds the series.
 
     Raises:
         FileError: one line with the file, the row and the cause, for a fault or an ambiguity.
@@ -61,34 +72,60 @@ def read(
     >>> [each.shape for each in found.series], found.labels
     ([(3, 1), (2, 1)], ['up', 'down'])
     """
-    if layout not in (None, *LAYOUTS):
-        raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, got {layout!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
-    ignored = (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
-    file, named = Path(path), Named(label, time, id, ignored)
-    suffix = file.suffix.lower()
+    for name, value, allowed in (
+        ("layout", layout, ("rows", "columns", "steps")),
+        ("decimal", decimal, (".", ",")),
+        ("dates", dates, ("dmy", "mdy", "ymd")),
+    ):
+        if value not in (None, *allowed):
+            raise ValueError(
+                f"{name} must be one of {', '.join(map(repr, allowed))}, got {value!r}"
+            )
+    named = {
+        "ignore": ignore,
+        "label": label,
+        "time": time,
+        "id": id,
+        "keep": keep,
+        "values": values,
+    }
+    columns = {role: _listed(each) for role, each in named.items() if _listed(each)}
+    choices = Choices(
+        single, layout, columns, bool(labels), header, decimal, dates, sheet, encoding
+    )
+    file = Path(path)
     try:
-        if suffix in TABLES:
-            table = read_cells(file.read_text(encoding), header, decimal)
-            found = read_table(table, file.name, single, layout, named)
-        elif suffix not in (*_ARRAYS, *_TEXT_READERS):
-            known = ", ".join((*TABLES, *_ARRAYS, *_TEXT_READERS))
-            raise FileError(f"the name must end in one of {known}; save a spreadsheet as CSV")
-        elif named != Named() or header is not None:
-            raise FileError("only a table has columns to name or a header")
-        elif suffix in _ARRAYS:
-            found = read_arrays(file, single, layout)
-        else:
-            found = _TEXT_READERS[suffix](file.read_text(encoding))
+        found = without_gaps(*_read(file, choices, array), interpolate)
+        found = read_labels(Path(labels), file, found, encoding) if labels else found
     except FileError as error:
-        raise FileError(f"{path}: {error}") from None
+        raise FileError(f"{path}: {error.cause}", *error.options) from None
     except UnicodeError:
-        name = encoding.removesuffix("-sig").upper()
-        raise FileError(
-            f"{path}: not {name} text; save it as UTF-8, or pass --encoding (cp1252, utf-16, ...)"
-        ) from None
+        cause = (
+            f"{path}: not {encoding.removesuffix('-sig').upper()} text, nor named as another format"
+        )
+        raise FileError(cause, ("encoding", "NAME", "(cp1252, utf-16, ...)")) from None
     return found._replace(summary=f"{_size(found)}; {found.summary}")
+
+
+def _listed(columns: Columns) -> list[str]:
+    return [str(columns)] if isinstance(columns, str | int) else [*map(str, columns or ())]
+
+
+def _read(file: Path, choices: Choices, array: str | None) -> tuple[Dataset, Place]:
+    suffix = file.suffix.lower()
+    if suffix not in OTHER_FORMATS:
+        from softdtw.files.tables import read_table
+
+        return read_table(file, choices)
+    if choices.columns or choices.header is not None:
+        raise FileError("only a table has columns to name or a header")
+    if suffix == ".ts":
+        return read_cases(file.read_text(choices.encoding))
+    if suffix == ".ndjson":
+        found = read_drawings(file.read_text(choices.encoding))
+    else:
+        found = read_arrays(file, choices.single, choices.layout, array)
+    return found, lambda k, step, _: f"series {k + 1}, step {step + 1}"
 
 
 def _size(found: Dataset) -> str:

@@ -1,5 +1,6 @@
 """NumPy's `.npy` and `.npz` files."""
 
+import re
 import tokenize
 import zipfile
 import zlib
@@ -7,26 +8,37 @@ from pathlib import Path
 
 import numpy as np
 
-from softdtw.files.dataset import Dataset, FileError, quoted, unpadded
+from softdtw.files.dataset import Dataset, FileError, quoted
 
 _SERIES, _LABELS, _LENGTHS = ("series", "x", "data"), ("labels", "y"), ("lengths",)
 _AXES = {"rows": "[count, time]", "columns": "[time, count]", "steps": "[time, features]"}
 _DAMAGE = ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error
 
 
-def read_arrays(path: Path, single: bool, layout: str | None) -> Dataset:
+def read_arrays(path: Path, single: bool, layout: str | None, array: str | None) -> Dataset:
     """One array of series, with any labels and lengths, or an archive of one array per series."""
-    arrays = _load(path)
+    arrays = load(path)
     keys = {name.lower(): name for name in arrays}
+    choose = ("array", "NAME", f"with one of {', '.join(map(quoted, list(arrays)[:10]))}")
+    if array is not None and array.lower() not in keys:
+        raise FileError(f"there is no array {quoted(array)}", choose)
+    if array is None and {"train", "test"} <= {*re.findall("train|test", " ".join(keys))}:
+        raise FileError("it holds training and test arrays", choose)
+    # The labels of `x_train` are in `y_train`, and those of `train_data` in `train_labels`.
+    pattern = re.sub(f"(?<![a-z])({'|'.join(_SERIES)})(?![a-z])", "*", (array or "x").lower())
     main, labels, lengths = (
-        next((keys[name] for name in names if name in keys), None)
-        for names in (_SERIES, _LABELS, _LENGTHS)
+        next((keys[key] for word in words if (key := pattern.replace("*", word)) in keys), None)
+        for words in (_SERIES, _LABELS, _LENGTHS)
     )
-    if len(arrays) == 1:
-        main, labels, lengths = next(iter(arrays)), None, None
+    if len(arrays) == 1 or "*" not in pattern:
+        main, labels, lengths = keys[array.lower()] if array else next(iter(arrays)), None, None
+    elif array:
+        main = keys[array.lower()]
     elif main is None or arrays[main].ndim < 2 or (labels and arrays[labels].ndim != 1):
-        return _one_array_each(arrays)
-    layout = layout or ("steps" if single and len(arrays) == 1 else "rows")
+        return _one_array_each(arrays, choose)
+    layout = layout or (
+        "steps" if single and (array or len(arrays) == 1) and not labels else "rows"
+    )
     values, axes = _as_set(arrays[main], main, layout)
     notes = [f"{main or 'the array'} read as {axes}"]
     for role, name in (("labels", labels), ("lengths", lengths)):
@@ -38,12 +50,12 @@ def read_arrays(path: Path, single: bool, layout: str | None) -> Dataset:
         notes.append(f"left out {', '.join(map(quoted, unused))}")
     if lengths is not None:
         values = _cut(values, arrays[lengths])
-    series = unpadded(values, lambda k, step, _: f"series {k + 1}, step {step + 1}")
     texts = None if labels is None else arrays[labels].astype(str).tolist()
-    return Dataset(series, ", ".join(notes), texts)
+    return Dataset(list(values), ", ".join(notes), texts)
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def load(path: Path) -> dict[str, np.ndarray]:
+    """The arrays by name. That of a `.npy` file has the name ""."""
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
@@ -80,16 +92,10 @@ def _cut(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.where((np.arange(steps) < lengths[:, None])[..., None], values, np.nan)
 
 
-def _one_array_each(arrays: dict[str, np.ndarray]) -> Dataset:
-    def one_series(name: str) -> np.ndarray:
-        values = _as_set(arrays[name], name, "steps")[0]
-        return unpadded(values, lambda _, step, k: f"{quoted(name)}, step {step + 1}")[0]
-
+def _one_array_each(arrays: dict[str, np.ndarray], choose: tuple) -> Dataset:
     shapes = [each.shape for each in arrays.values()]
     if len({shape[1:] or (1,) for shape in shapes}) != 1 or max(map(len, shapes)) > 2:
-        raise FileError(
-            "an archive must hold `series` with any `labels` and `lengths`, or one "
-            f"[time, features] array for each series; its shapes are {str(shapes)[:80]}"
-        )
-    summary = "one [time, features] array per series"
-    return Dataset([one_series(name) for name in arrays], summary, names=list(arrays))
+        wanted = "`series` with any `labels` and `lengths`, or one array for each series"
+        raise FileError(f"an archive must hold {wanted}; its shapes are {shapes!s:.80}", choose)
+    series = [_as_set(array, name, "steps")[0][0] for name, array in arrays.items()]
+    return Dataset(series, "one [time, features] array per series", names=list(arrays))

@@ -1,26 +1,21 @@
-"""Numbers as people write them."""
+"""Numbers as people write them, for cells that are not plain enough for pandas."""
 
+import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from softdtw.files.dataset import FileError, quoted
 
-_MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?"))
+MISSING = ("", "NaN", "nan", "NA", "N/A", "#N/A", "<NA>", "null", "NULL", "None", "?")
 _SPACES = "'’ \u00a0\u202f"  # between thousands
 _OTHER = {".": ",", ",": "."}
-_MARK_NAMES = {".": "point", ",": "comma"}
-
-
-def _numeral(mark: str) -> re.Pattern[str]:
-    whole = rf"[1-9]\d{{0,2}}(?:[{_OTHER[mark]}{_SPACES}]\d{{3}})+|\d+"
-    return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+−]?\d+)?")
-
-
-_NUMERALS = {mark: _numeral(mark) for mark in _OTHER}
-_PLAIN = {
-    mark: str.maketrans({**dict.fromkeys(_SPACES + other), mark: ".", "−": "-"})
+_NUMERALS = {
+    mark: re.compile(
+        rf"[-+−]?[$€£]?(([1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][-+−]?\d+)?(\s?[$€£])?"
+    )
     for mark, other in _OTHER.items()
 }
 
@@ -31,46 +26,33 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    return cell.lower() in map(str.lower, MISSING)
 
 
-def decimal_mark(cells: Sequence[str], usual: bool, place: Callable[[int], str]) -> str:
-    """The mark of the first number that can be read in only one way.
-
-    With none, `1.234` has a decimal point if that is `usual` in such a file; `1,234` is in doubt.
-    """
-    if usual and "," not in "".join(cells):
-        return "."
-    doubtful = None
-    for index, cell in enumerate(cells):
-        if "." in cell or "," in cell:
-            marks = [mark for mark, numeral in _NUMERALS.items() if numeral.fullmatch(cell)]
-            if len(marks) == 1:
-                return marks[0]
-            if marks and doubtful is None:
-                doubtful = index
-    if doubtful is not None:
-        raise FileError(
-            f"{place(doubtful)}: the mark in {quoted(cells[doubtful])} may set off decimals or "
-            "thousands; pass --decimal , or --decimal ."
-        )
-    return "."
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark of the first number that can be read in only one way, which `1,234` cannot."""
+    for cell in cells:
+        if len(marks := [mark for mark in _OTHER if _NUMERALS[mark].fullmatch(cell)]) == 1:
+            return marks[0]
+    return None
 
 
-def as_numbers(cells: Sequence[str], place: Callable[[int], str], mark: str = ".") -> np.ndarray:
+def as_numbers(cells: list[str], place: Callable[[int], str], mark: str | None) -> np.ndarray:
     """The cells as float64, with NaN for missing values. `place` says where a cell is."""
-    text = "".join(cells)
-    if not any(each in text for each in ("_", _OTHER[mark])):  # float() would take 1_000
-        try:
-            plain = cells if mark == "." else (cell.replace(",", ".") for cell in cells)
-            return np.array([float(cell) if cell else np.nan for cell in plain])
-        except ValueError:
-            pass
+    for k, cell in enumerate([] if mark else cells):
+        if re.search("[.,]", cell) and is_number(cell):
+            cause = f"{place(k)}: the mark in {quoted(cell)} may set off decimals or thousands"
+            raise FileError(cause, ("decimal", ","), ("decimal", "."))
+    mark = mark or "."
+    if not re.search(f"[_{_OTHER[mark]}]", "".join(cells)):  # float() would take 1_000
+        with contextlib.suppress(ValueError):
+            return np.array([float(cell.replace(",", ".") or "nan") for cell in cells])
+    plain = str.maketrans({**dict.fromkeys(_SPACES + _OTHER[mark] + "$€£"), mark: ".", "−": "-"})
     values = np.full(len(cells), np.nan)
-    for index, cell in enumerate(map(str.strip, cells)):
+    for k, cell in enumerate(map(str.strip, cells)):
         if _NUMERALS[mark].fullmatch(cell):
-            values[index] = float(cell.translate(_PLAIN[mark]))
+            values[k] = float(cell.translate(plain))
         elif not is_missing(cell):
-            kind = f" with a decimal {_MARK_NAMES[mark]}" if is_number(cell) else ""
-            raise FileError(f"{place(index)}: {quoted(cell)} is not a number{kind}")
+            kind = f" with a decimal {'point' if mark == '.' else 'comma'}" * is_number(cell)
+            raise FileError(f"{place(k)}: {quoted(cell)} is not a number{kind}")
     return values

@@ -1,140 +1,128 @@
-"""What each column of a table holds, and which way its series run."""
+"""What each column of a table holds."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
-from softdtw.files.cells import Table
-from softdtw.files.dataset import FileError, quoted
-from softdtw.files.numerals import is_missing, is_number
-from softdtw.files.words import is_date, names_a_step, numbered_step, role_of
-
-Column = str | int
-_INDEX_NAMES = ("", "index", "unnamed: 0")
-
-
-class Named(NamedTuple):
-    """The columns that the user has named."""
-
-    label: Column | None = None
-    time: Column | None = None
-    id: Column | None = None
-    ignore: tuple[Column, ...] = ()
+from softdtw.files.dataset import Choices, FileError
+from softdtw.files.dates import is_date
+from softdtw.files.grid import Grid
+from softdtw.files.names import named_columns, role_of
+from softdtw.files.order import Order
 
 
 class Roles(NamedTuple):
-    """The indices of the columns in each role."""
+    """The columns in each role."""
 
     label: list[int]
     time: list[int]
     id: list[int]
     ignore: list[int]
     values: list[int]
+    given: dict[int, str]
+    """For each column that the caller has named, the option that names it."""
+
+    def open(self, columns: list[int]) -> list[int]:
+        """Those whose role is only inferred."""
+        return [k for k in columns if k not in self.given]
+
+    def move(self, column: int, to: list[int]) -> None:
+        next(role for role in self[:5] if column in role).remove(column)
+        to[:] = sorted([*to, column])
 
 
-def assign_roles(table: Table, named: Named) -> Roles:
-    """The user's word comes first, then the header's, then what a column holds."""
-    roles = Roles([], [], [], [], [])
-    wanted = [("ignore", each) for each in named.ignore]
-    wanted += [(role, getattr(named, role)) for role in ("label", "time", "id")]
-    given: dict[int, str] = {}
-    for role, column in wanted:
-        index = None if column is None else _find(table, role, str(column))
-        if index is not None and given.setdefault(index, role) != role:
-            raise FileError(f"{table.column(index)} is named by --{given[index]} and by --{role}")
-    filled = [k for k in range(table.cells.shape[1]) if any(table.cells[:, k])]
-    for index in range(table.cells.shape[1]):
-        unnamed = not table.names[index] if table.names else index < filled[0]
-        if unnamed and not any(table.cells[:, index]):
-            continue
-        found = _plain_role(table, index, index in (filled[0], filled[-1]), index == filled[0])
-        open_to_it = found in ("label", "time", "id") and getattr(named, found) is None
-        role = given.get(index, found if open_to_it or found == "ignore" else "values")
-        getattr(roles, role).append(index)
+def assign_roles(grid: Grid, choices: Choices) -> Roles:
+    """The caller's word comes first, then the header's, then what a column holds."""
+    roles, filled = Roles([], [], [], [], [], {}), np.ravel(grid.filled().any(0))
+    if not filled.any():
+        raise FileError("no numbers found")
+    for column, option in named_columns(choices, grid.names, len(filled)):
+        if roles.given.setdefault(column, option) != option:
+            raise FileError(f"{grid.column(column)} is named as {roles.given[column]} and {option}")
+    edges = np.flatnonzero(filled)[[0, -1]].tolist()
+    others = "ignore" if "values" in choices.columns else "values"
+    for column, role in roles.given.items():  # in the caller's order, which matters for time
+        getattr(roles, "values" if role == "keep" else role).append(column)
+    for column in roles.open([*range(len(filled))]):
+        if filled[column] or (grid.names[column] if grid.names else column > edges[0]):
+            role = _plain_role(grid, column, edges)
+            overruled = role == "values" or (role in choices.columns and role != "ignore")
+            getattr(roles, others if overruled else role).append(column)
+    roles.values.sort()
     if len(roles.label) > 1:
-        raise FileError(
-            f"{' and '.join(map(table.column, roles.label[:2]))} could both be the labels; pass "
-            "--label for one, and --id or --ignore for the other"
-        )
-    if not roles.values:
-        raise FileError(
-            "no column is left for values; pass --label none, --time none or --id none if one "
-            "was taken for that"
-        )
+        doubt = f"and {grid.column(roles.label[1])} could both be the labels"
+        raise ask(grid, roles.label[0], doubt, "id")
     return roles
 
 
-def _find(table: Table, role: str, column: str) -> int | None:
-    width, wanted = table.cells.shape[1], column.strip().casefold()
-    names = [name.casefold() for name in table.names or []]
-    if wanted.isdecimal() and 1 <= int(wanted) <= width:
-        return int(wanted) - 1
-    if names.count(wanted) == 1:
-        return names.index(wanted)
-    if wanted in ("none", "last"):
-        return None if wanted == "none" else width - 1
-    cause = "several columns have that name" if wanted in names else "there is no such column"
-    raise FileError(f"--{role} {quoted(column)}: {cause}; give a number from 1 to {width}")
-
-
-def _plain_role(table: Table, index: int, at_edge: bool, first: bool) -> str:
-    name, cells = table.names[index] if table.names else None, table.cells[:, index]
-    if role := role_of(name or ""):
+def _plain_role(grid: Grid, column: int, edges: list[int]) -> str:
+    name = grid.name(column).lower()
+    if role := role_of(name):
         return role
-    unnamed_index = first and name is not None and name.lower() in _INDEX_NAMES
-    if any(map(is_number, cells)) or all(map(is_missing, cells)):
-        return "ignore" if unnamed_index else "values"
-    if is_date(cells[0]):
-        return "time"
-    if unnamed_index:
-        return "id"
-    has_label = any(role_of(each) == "label" for each in table.names or [])
-    return "values" if not at_edge else "id" if has_label else "label"
+    is_index = column == edges[0] and bool(grid.names) and name in ("", "index", "unnamed: 0")
+    if column in grid.texts and grid.holds_words(column):
+        if is_date(first := grid.cell(0, column)) and not first.isalpha():  # May may be a name
+            return "time"
+        at_edge = "id" if "label" in map(role_of, grid.names) else "label"
+        return "id" if is_index else at_edge if column in edges else "values"
+    if not is_index:
+        return "values"
+    # pandas writes its row numbers without a name, while "index" may well be a measurement.
+    grid.parse_numbers([column])
+    steps, whole = np.diff(grid.values[:, column]), is_whole(grid.values[:, column]).all()
+    if name == "index":
+        return "ignore" if whole and (steps > 0).all() else "values"
+    return "ignore" if (steps > 0).all() or (whole and not (steps < 0).all()) else "values"
 
 
-def in_step_order(table: Table, columns: list[int]) -> list[int]:
-    """The columns by the numbers in names such as `t1`, which other tools sort as t1, t10, t2."""
-    parts = [numbered_step(table.names[index] if table.names else "") for index in columns]
-    if len({part and part[0] for part in parts}) > 1 or None in parts:
-        return columns
-    return [index for _, index in sorted(zip(parts, columns, strict=True))]
+def is_whole(values: np.ndarray) -> np.ndarray:
+    return values == np.round(values)
 
 
-def default_layout(table: Table, roles: Roles, single: bool) -> str:
-    names = [table.names[index] for index in roles.values] if table.names else []
-    step_names = len(names) > 2 and all(map(names_a_step, names[1:-1]))
-    ids = [tuple(row) for row in table.cells[:, roles.id]]
-    if len(table.rows) == 1 and not roles.time:
-        return "rows"
-    if single or len(roles.values) == 1 or (roles.time and roles.id and not step_names):
-        return "steps"
-    if roles.time and not step_names:
-        return "steps" if roles.label else "columns"
-    if roles.id and len(set(ids)) < len(ids) and names and not step_names:
-        return "steps"
-    if roles.time or (names and not (step_names or roles.label or roles.id)):
-        raise FileError(
-            "the header does not show which way the series run; pass --layout rows or --layout "
-            "columns for a series in each, or --layout steps for a feature in each column"
-        )
-    return "rows"
+def is_steady(values: np.ndarray) -> bool:
+    """Whether the values only rise or only fall."""
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
 
 
-def doubtful_column(cells: np.ndarray, values: np.ndarray, by_rows: bool) -> tuple[int, str] | None:
-    """The first or last column of `values` if it looks like labels or times, and why."""
-    count, width = values.shape
-    if count < 2 or width < 2:
+def ask(grid: Grid, column: int, doubt: str, *roles: str) -> FileError:
+    """The error for a column that may be values, or may have one of these roles."""
+    options = [(role, column + 1) for role in (*roles, "ignore")]
+    return FileError(f"{grid.column(column)} {doubt}", *options, ("keep", column + 1, "for values"))
+
+
+def doubtful_edge(grid: Grid, roles: Roles, by_rows: bool) -> tuple[int, str, str] | None:
+    """The first or last column of values if it looks like time or labels; why; and that role."""
+    values = grid.values[:1000].take(roles.values, 1)
+    if min(values.shape) < 2:
         return None
-    with np.errstate(invalid="ignore", over="ignore"):
-        whole, steps = values == np.round(values), np.diff(values[:, 0])
-        steady = (steps > 0).all() or (steps < 0).all()
-        if steady and count > (3 if np.allclose(steps, steps[0]) else 7):
-            return 0, "only rises or falls, as times or row numbers do"
-    for edge, others in ((0, np.s_[:, 1:]), (-1, np.s_[:, :-1]))[: 1 + by_rows]:
-        # Series that all start at 0.0 are not labelled.
-        common_start = len(set(cells[:, edge])) == 1 and re.search("[.,]", cells[0, edge])
-        fractions = ~whole[others] & np.isfinite(values[others])
-        if whole[:, edge].all() and not common_start and fractions.sum() > whole[others].sum():
-            return edge % width, "holds only whole numbers, as labels do"
+    steps, whole = np.diff(values[:, 0]), is_whole(values)
+    steady = roles.open(roles.values[:1]) and is_steady(grid.values[:, roles.values[0]])
+    if steady and len(values) > (3 if np.allclose(steps, steps[0]) else 7):
+        return roles.values[0], "only rises or falls, as times or row numbers do", "time"
+    if 2 * whole.sum() - len(values) < np.isfinite(values).sum():  # the others are mostly fractions
+        for column in roles.open([roles.values[0], roles.values[-1]][: 1 + by_rows]):
+            # Series that all start at 0 are not labelled.
+            if is_whole(grid.values[:, column]).all() and grid.values[:, column].any():
+                return column, "holds only whole numbers, as labels do", "label"
     return None
+
+
+def refuse_keys(grid: Grid, roles: Roles, order: Order) -> None:
+    """Refuse a column of values that counts the steps, or that stays the same as a key does."""
+    if len(grid.rows) < 4 or len(roles.values) < 2 or not order.within.any():
+        return
+    whole = np.take(is_whole(grid.values[:100]).all(0), roles.values)
+    first = np.diff(grid.values[order.rows[:100]], axis=0)[order.within[:99]][:, roles.values]
+    low, high = first.min(0, initial=np.inf), first.max(0, initial=-np.inf)
+    clocklike = (low * high > 0) & (whole | (abs(high - low) < abs(high + low) / 3))
+    # Where most columns rise, or hold whole numbers, that is the way of the measurements.
+    clocklike &= len(first) > 6 and 2 * clocklike.sum() <= len(whole)
+    seldom = order.within.sum() / 4 if 2 * whole.sum() <= len(whole) else 0
+    for column in roles.open(np.array(roles.values)[whole | clocklike].tolist()):
+        values, k = grid.values[:, column], roles.values.index(column)
+        steps = order.changes(values)[order.within]
+        even = any(each[0] and (each == each[0]).all() for each in (steps, np.diff(values)))
+        if (whole[k] and even) or (clocklike[k] and (steps * steps[0] > 0).all()):
+            raise ask(grid, column, "only rises or falls, as a counter or a clock does", "time")
+        if np.count_nonzero(steps) <= seldom and values.any() and is_whole(values).all():
+            raise ask(grid, column, "holds whole numbers that seldom change", "id", "label")

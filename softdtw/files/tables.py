@@ -1,188 +1,163 @@
 """The series in a table."""
 
 import re
-from datetime import datetime
-from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from softdtw.files.cells import Table
-from softdtw.files.dataset import Dataset, FileError, quoted, unpadded
-from softdtw.files.numerals import as_numbers, decimal_mark, is_missing, is_number
-from softdtw.files.roles import (
-    Named,
-    Roles,
-    assign_roles,
-    default_layout,
-    doubtful_column,
-    in_step_order,
-)
-from softdtw.files.words import names_a_step
+from softdtw.files.dataset import Choices, Dataset, FileError, Place, quoted
+from softdtw.files.dates import is_date, parse_dates
+from softdtw.files.grid import Grid
+from softdtw.files.names import STEP
+from softdtw.files.order import Order
+from softdtw.files.roles import Roles, ask, assign_roles, doubtful_edge, is_whole, refuse_keys
+from softdtw.files.sources import read_grid
+from softdtw.files.timeline import find_order
 
-_LAYOUT_NOTES = {
-    "rows": "one series per row",
-    "columns": "one series per column",
-    "steps": "one time step per row",
-}
 _ROLE_NOTES = {"label": "labels in", "time": "time in", "id": "names in", "ignore": "left out"}
-_UCR_NAME = re.compile(r".*_(train|test)\.(tsv|txt)", re.IGNORECASE)
 
 
-def read_table(
-    table: Table, file_name: str, single: bool, layout: str | None, named: Named
-) -> Dataset:
+@np.errstate(invalid="ignore", over="ignore")  # infinities are reported later
+def read_table(path: Path, choices: Choices) -> tuple[Dataset, Place]:
     """Arrange the cells as series, in the given layout or the one that the table shows."""
-    first_is_free = named.label is None and "1" not in map(
-        str, (named.time, named.id, *named.ignore)
-    )
-    like_ucr = table.names is None and first_is_free and layout in (None, "rows")
-    if like_ucr and _UCR_NAME.fullmatch(file_name):
-        return read_table(table, file_name, single, "rows", named._replace(label=1))
-    _refuse_totals(table)
-    roles = assign_roles(table, named)
-    chosen, layout = layout, layout or default_layout(table, roles, single)
-    listed = roles.values
-    ordered = in_step_order(table, listed) if layout == "rows" else listed
-    roles = roles._replace(values=ordered)
-    values, mark = _numbers(table, ordered)
-
-    cells, by_rows = table.cells[:, roles.values], layout == "rows"
-    settled = named.label is not None or named.time is not None or (roles.time and not by_rows)
-    if not settled and (doubt := doubtful_column(cells, values, by_rows)):
-        index, reason = roles.values[doubt[0]], doubt[1]
-        ucr = like_ucr and by_rows and file_name.lower().endswith(".tsv") and not roles.label
-        if ucr and index == 0 and "labels" in reason:
-            return read_table(table, file_name, single, "rows", named._replace(label=1))
-        raise FileError(
-            f"{table.column(index)} {reason}; pass --label, --time or --ignore {index + 1}, or "
-            f"--{'label' if by_rows else 'time'} none to keep it among the values"
-        )
-    if by_rows and not chosen:
-        _refuse_other_than_steps(table, roles.values)
-
-    found = {"rows": _by_rows, "columns": _by_columns, "steps": _by_steps}[layout](
-        table, roles, values
-    )
-    notes = [_LAYOUT_NOTES[layout], *["steps sorted by their names"] * (ordered != listed)]
+    grid = read_grid(path, choices)
+    roles = assign_roles(grid, choices)
+    for cell in (grid.cell(-1, column) for column in sorted(grid.texts)[:2]):
+        if re.fullmatch(r"(grand )?totals?:?|sum:?", cell.lower()):
+            raise FileError(f"row {grid.rows[-1]}: {quoted(cell)} is a row of totals; remove it")
+    by_rows = _is_ucr_set(path, grid, roles, choices) or _runs_along_rows(grid, roles, choices)
+    found, place = (_along_rows if by_rows else _down_columns)(grid, roles, choices)
+    notes = [found.summary]
     for role, note in _ROLE_NOTES.items():
         if columns := getattr(roles, role):
-            notes.append(f"{note} {' and '.join(map(table.column, columns))}")
+            more = [f"{len(columns) - 5} more"] * (len(columns) > 5)
+            notes.append(f"{note} {' and '.join([*map(grid.column, columns[:5]), *more])}")
         elif role == ("label" if by_rows else "time"):
             notes.append(f"no {role} column")
-    notes += [*table.notes, *["decimal commas"] * (mark == ",")]
-    return found._replace(summary=", ".join(notes))
+    notes += [*grid.notes, *["decimal commas"] * (grid.decimal == ",")]
+    return found._replace(summary=", ".join(notes)), place
 
 
-def _refuse_totals(table: Table) -> None:
-    first = next(cell for cell in table.cells[-1] if cell)
-    if re.fullmatch(r"(grand )?totals?:?|sum:?", first, re.IGNORECASE):
-        raise FileError(f"row {table.rows[-1]}: {quoted(first)} starts a row of totals; remove it")
+def _is_ucr_set(path: Path, grid: Grid, roles: Roles, choices: Choices) -> bool:
+    """If it is, its first column becomes the labels."""
+    taken = grid.names or choices.labelled or "label" in choices.columns or 0 in roles.given
+    if taken or choices.layout not in (None, "rows") or len(roles.values) < 2:
+        return False
+    named, tsv = path.stem.endswith(("_TRAIN", "_TEST")), path.suffix.lower() == ".tsv"
+    if roles.label or roles.values[0] != 0:
+        return named and bool(roles.label)
+    whole = is_whole(grid.values[:, 0]).all()
+    doubt = tsv and not choices.single and doubtful_edge(grid, roles, by_rows=True)
+    if (named and whole) or (doubt and doubt[::2] == (0, "label")):
+        roles.move(0, roles.label)
+    elif (whole or tsv) and path.stem.lower().endswith(("_train", "_test")):
+        raise ask(grid, 0, "may be the labels, as in a UCR set", "label")
+    return bool(roles.label)
 
 
-def _refuse_other_than_steps(table: Table, columns: list[int]) -> None:
-    """Such as `Age` or `Total` beside `t1`, `t2` and `t3`."""
-    others = [k for k in columns if table.names and not names_a_step(table.names[k])]
-    if others and len(columns) - len(others) >= 2:
+def _runs_along_rows(grid: Grid, roles: Roles, choices: Choices) -> bool:
+    if choices.layout or (len(grid.rows) == 1 and not roles.time):
+        return choices.layout in (None, "rows")
+    names = [grid.names[k] for k in roles.values] if grid.names else []
+    if len(names) > 1 and not roles.time and all(map(is_date, names[-2:])):
+        return True
+    step_names = len(names) > 2 and all(STEP.fullmatch(n) or is_date(n) for n in names[1:-1])
+    if choices.single or len(roles.values) < 2 or (roles.time and not step_names):
+        return False
+    ids = roles.id if names and not step_names else []
+    repeats = [grid.keys([k]).max() + 1 < len(grid.rows) for k in ids]
+    if repeats and all(repeats):
+        return False
+    if roles.time or any(repeats) or (names and not (step_names or roles.label or roles.id)):
         raise FileError(
-            f"{table.column(others[0])} is not named like the steps beside it; pass --ignore "
-            f"{others[0] + 1}, or --layout rows to keep it as a step"
+            "the header does not show which way the series run",
+            ("layout", "rows"),
+            ("layout", "columns", "for a series in each"),
+            ("layout", "steps", "for a feature in each column"),
         )
+    return True
 
 
-def _numbers(table: Table, columns: list[int]) -> tuple[np.ndarray, str]:
-    def place(index: int) -> str:
-        return table.place(index // len(columns), columns[index % len(columns)])
-
-    for index in columns:
-        first, column = table.cells[0, index], table.cells[1:, index]
-        if is_number(first) or is_missing(first) or not len(column) or any(map(is_number, column)):
-            continue
-        raise FileError(
-            f"{table.place(0, index)}: {quoted(first)} is not a number, nor is any cell below it; "
-            f"pass --label, --time, --id or --ignore {index + 1}"
-        )
-    cells = table.cells[:, columns].ravel().tolist()
-    mark = table.decimal or decimal_mark(cells, table.separator != ";", place)
-    return as_numbers(cells, place, mark).reshape(-1, len(columns)), mark
+def _read_values(grid: Grid, roles: Roles, choices: Choices, by_rows: bool) -> None:
+    if not roles.values:
+        raise FileError("no column is left for values", ("keep", "COLUMN"))
+    for column in [k for k in grid.texts if k in roles.values and grid.holds_words(k)][:1]:
+        cause = f"{grid.place(0, column)}: {quoted(grid.cell(0, column))} is not a number"
+        raise FileError(cause, *((role, column + 1) for role in ("label", "time", "id", "ignore")))
+    grid.parse_numbers(roles.values)
+    settled = {"label", "time"} & {*choices.columns} or (roles.time and not by_rows)
+    if not settled and (doubt := doubtful_edge(grid, roles, by_rows)):
+        raise ask(grid, *doubt, "id")
 
 
-def _texts(table: Table, columns: list[int]) -> list[str] | None:
-    """For each row, what these columns say."""
-    if not table.cells[:, columns].astype(bool).any():
+def _texts(grid: Grid, columns: list[int], rows: Any) -> list[str] | None:
+    """What these columns say in each of these rows."""
+    cells = [grid.strings(k, rows) for k in columns]
+    if not any(map(any, cells)):
         return None
-    for row, column in np.argwhere(table.cells[:, columns] == "")[:1]:
-        raise FileError(f"{table.place(row, columns[column])}: the label or name is missing")
-    return [" ".join(cells) for cells in table.cells[:, columns]]
+    grid.keys(columns)  # refuses an empty cell
+    return [*map(" ".join, zip(*cells, strict=True))]
 
 
-def _names(table: Table, columns: list[int]) -> list[str] | None:
-    return None if table.names is None else [table.names[index] for index in columns]
+def _along_rows(grid: Grid, roles: Roles, choices: Choices) -> tuple[Dataset, Place]:
+    _read_values(grid, roles, choices, by_rows=True)
+    columns = _in_step_order(grid, roles, choices) if grid.names else roles.values
+    note = "one series per row" + ", steps sorted by their names" * (columns != roles.values)
+    labels, ids = (_texts(grid, k, slice(None)) for k in (roles.label, roles.id or roles.time))
+    found = Dataset(list(grid.values.take(columns, 1)[..., None]), note, labels, ids)
+    return found, lambda row, step, _: grid.place(row, columns[step])
 
 
-def _by_rows(table: Table, roles: Roles, values: np.ndarray) -> Dataset:
-    series = unpadded(values[..., None], lambda row, step, _: table.place(row, roles.values[step]))
-    return Dataset(series, "", _texts(table, roles.label), _texts(table, roles.id or roles.time))
+def _in_step_order(grid: Grid, roles: Roles, choices: Choices) -> list[int]:
+    """The columns by their names: dates, or numbers, which other tools sort as t1, t10, t2."""
+    steps = {k: match for k in roles.values if (match := STEP.fullmatch(grid.names[k]))}
+    plain = {k: int(match[2]) for k, match in steps.items() if not match[3]}
+    dated = [k for k in roles.values if k not in plain and is_date(grid.names[k])]
+    others = roles.open(sorted({*roles.values} - {*steps, *dated}))
+    if others and len({*steps, *dated}) > 1 and not choices.layout:
+        raise ask(grid, others[0], "is not named like the steps beside it")
+    if len(plain) == len(roles.values) and len({each[1].lower() for each in steps.values()}) == 1:
+        return sorted(plain, key=plain.__getitem__)
+    if len(dated) < 2 or choices.columns.get("time") == ["none"]:
+        return roles.values
+    order, names = Order(np.zeros(len(dated), int)), pd.Index([grid.names[k] for k in dated])
+    order.add(parse_dates(names, choices.dates), lambda k: grid.column(dated[k]))
+    if fault := order.fault():
+        cause = f"{grid.column(dated[fault[0]])}: time {fault[1]}"
+        raise FileError(cause, ("time", "none", "to keep the columns' order"))
+    return roles.values[::-1] if order.falls()[0] else roles.values
 
 
-def _by_columns(table: Table, roles: Roles, values: np.ndarray) -> Dataset:
-    for index in (*roles.label, *roles.id)[:1]:
-        raise FileError(
-            f"{table.column(index)} labels or names the rows, but the series are the columns; "
-            f"pass --ignore {index + 1} or --time {index + 1}"
-        )
-    _check_order(table, roles, [list(range(len(values)))])
-    series = unpadded(values.T[..., None], lambda k, row, _: table.place(row, roles.values[k]))
-    return Dataset(series, "", names=_names(table, roles.values))
+def _down_columns(grid: Grid, roles: Roles, choices: Choices) -> tuple[Dataset, Place]:
+    if not roles.values and roles.open(roles.label):  # as `target` is, in a table for forecasting
+        roles.move(roles.label[0], roles.values)
+    keyed, order = bool(roles.id or roles.label), find_order(grid, roles, choices)
+    for column in (roles.label + roles.id)[:1] if choices.layout == "columns" else ():
+        raise ask(grid, column, "labels or names the rows, but the series are the columns", "time")
+    _read_values(grid, roles, choices, by_rows=False)
+    if ["none"] not in (choices.columns.get("label"), choices.columns.get("time")):
+        refuse_keys(grid, roles, order)
+    for step in np.flatnonzero(order.changes(grid.keys(roles.label)))[:1] if roles.label else ():
+        if "values" in choices.columns and roles.open(roles.label):
+            roles.move(roles.label[0], roles.ignore)
+            break
+        row = grid.rows[order.rows[step + 1]]
+        doubt = f"is taken for labels, but changes within a series in row {row}"
+        error = ask(grid, roles.label[0], doubt, "id")
+        raise FileError(error.cause, ("layout", "rows", "if each row is a series"), *error.options)
+    series = order.split(grid.values[:, roles.values])
+    names = [grid.names[k] for k in roles.values] if grid.names else None
+    note = ", newest first and so reversed" * bool(order.falls().any())
 
+    def place(k: int, step: int, feature: int) -> str:
+        return grid.place(order.split(np.arange(len(grid.rows)))[k][step], roles.values[feature])
 
-def _by_steps(table: Table, roles: Roles, values: np.ndarray) -> Dataset:
-    ids, labels = _texts(table, roles.id), _texts(table, roles.label)
-    if ids is not None and len(set(ids)) == len(ids):  # they number the steps
-        ids = None
-    groups: dict[str, list[int]] = {}
-    for row in range(len(values)):
-        groups.setdefault("" if ids is None else ids[row], []).append(row)
-    _check_order(table, roles, list(groups.values()))
-
-    def one_series(rows: list[int]) -> np.ndarray:
-        for row in rows:
-            if labels and labels[row] != labels[rows[0]]:
-                column = roles.label[0] + 1
-                raise FileError(
-                    f"{table.place(row, roles.label[0])}: {quoted(labels[row])} differs from the "
-                    f"label of the series so far; pass --layout rows if each row is a series, or "
-                    f"else --id, --time or --ignore {column}"
-                )
-        padded = values[rows][None]
-        return unpadded(padded, lambda _, step, k: table.place(rows[step], roles.values[k]))[0]
-
-    return Dataset(
-        [one_series(rows) for rows in groups.values()],
-        "",
-        None if labels is None else [labels[rows[0]] for rows in groups.values()],
-        None if ids is None else list(groups),
-        _names(table, roles.values),
-    )
-
-
-def _check_order(table: Table, roles: Roles, groups: list[list[int]]) -> None:
-    """Refuse rows that go back in time, where the stamps are numbers or ISO dates."""
-    if len(roles.time) != 1:
-        return
-    cells = table.cells[:, roles.time[0]]
-    times: Any
-    try:
-        if is_number(cells[0]) or is_missing(cells[0]):
-            times = _numbers(table._replace(decimal=None), roles.time)[0][:, 0].tolist()
-        else:
-            times = [datetime.fromisoformat(cell) for cell in cells]
-        back = [b for rows in groups for a, b in pairwise(rows) if times[b] < times[a]]
-    except (ValueError, TypeError):
-        return
-    if back:
-        raise FileError(
-            f"{table.place(back[0], roles.time[0])}: time goes back at {quoted(cells[back[0]])}; "
-            f"sort the rows, pass --id if another series starts, or --ignore {roles.time[0] + 1} "
-            "to keep their order"
-        )
+    apart = roles.time and len(roles.values) > 1 and not (choices.single or keyed or roles.id)
+    if choices.layout == "columns" or (apart and not choices.layout):
+        columns = list(series[0].T.copy()[..., None])
+        found = Dataset(columns, f"one series per column{note}", names=names)
+        return found, lambda k, step, _: place(0, step, k)
+    labels, ids = (_texts(grid, each, order.rows[order.starts]) for each in (roles.label, roles.id))
+    return Dataset(series, f"one time step per row{note}", labels, ids, names), place

@@ -4,25 +4,26 @@ import re
 
 import numpy as np
 
-from softdtw.files.dataset import Dataset, FileError, counted, quoted, unpadded
+from softdtw.files.dataset import Dataset, FileError, Place, counted, quoted
 from softdtw.files.numerals import as_numbers
 
 _STAMPED = re.compile(r"\([^(),]*,([^(),]*)\)")
 
 
-def read_cases(text: str) -> Dataset:
+def read_cases(text: str) -> tuple[Dataset, Place]:
     """One case a line: features between colons, steps between commas, and any label last."""
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
     lines = [(number, line) for number, line in lines if line and line[0] not in "#%"]
     tags: dict[str, list[str]] = {}
-    for number, line in lines:
+    cases = []
+    for k, (number, line) in enumerate(lines):
         tag, *words = line.lower().split()
-        if not tag.startswith("@") or tag in tags:
-            raise FileError(f"row {number}: expected a new @ tag or @data, got {quoted(line)}")
+        if not tag.startswith("@"):
+            raise FileError(f"row {number}: expected an @ tag or @data, got {quoted(line)}")
         tags[tag] = words
         if tag == "@data":
+            cases = lines[k + 1 :]
             break
-    cases = lines[len(tags) :]
     if not cases:
         raise FileError("no series after a line with @data")
 
@@ -48,13 +49,15 @@ def read_cases(text: str) -> Dataset:
         sizes["features"] = [str(len(fields))]
     notes = ["UEA format", "labels last" if labelled else "no labels"]
     notes += ["time stamps left out"] * is_set("@timestamps")
-    return Dataset(series, ", ".join(notes), labels or None)
+    found = Dataset(series, ", ".join(notes), labels or None)
+    return found, lambda k, step, feature: _place(cases[k][0], feature, step)
+
+
+def _place(number: int, feature: int, step: int) -> str:
+    return f"row {number}, feature {feature + 1}, step {step + 1}"
 
 
 def _case(fields: list[str], number: int, sizes: dict[str, list[str]]) -> np.ndarray:
-    def place(feature: int, step: int) -> str:
-        return f"row {number}, feature {feature + 1}, step {step + 1}"
-
     steps = fields[0].count(",") + 1
     for feature, field in enumerate(fields):
         if (own := field.count(",") + 1) != steps:
@@ -65,5 +68,6 @@ def _case(fields: list[str], number: int, sizes: dict[str, list[str]]) -> np.nda
     for noun, size in (("features", len(fields)), ("steps", steps)):
         if sizes[noun] not in ([], [str(size)]):
             raise FileError(f"row {number}: expected {sizes[noun][0]} {noun}, got {size}")
-    values = as_numbers(",".join(fields).split(","), lambda index: place(*divmod(index, steps)))
-    return unpadded(values.reshape(-1, steps).T[None], lambda _, step, k: place(k, step))[0]
+    cells = ",".join(fields).split(",")
+    values = as_numbers(cells, lambda k: _place(number, *divmod(k, steps)), ".")
+    return values.reshape(-1, steps).T

@@ -12,7 +12,8 @@ import pytest
 import torch
 
 import softdtw
-from softdtw.cli import main
+from softdtw.cli import main, verbs
+from softdtw.cli.arguments import VERBS
 from softdtw.files import read
 
 ROOT = Path(__file__).parents[2]
@@ -106,6 +107,25 @@ def test_classify_keeps_labels_as_text(run):
     assert [row["nearest"] for row in found] == ["3", "1"]
 
 
+def test_labels_and_arrays_are_named_for_each_file(run):
+    Path("known.txt").write_text("down\nup\n")
+    Path("truth.txt").write_text("up\nup\n")
+    found = rows(run("classify new.csv gap.csv --labels known.txt --interpolate").out)
+    assert [row["predicted"] for row in found] == ["up", "up"]
+    both = "--labels known.txt --labels truth.txt"
+    assert "error 0.0000" in run(f"classify new.csv gap.csv {both} --interpolate").out
+    np.savez("all.npz", x_train=[[0, 1], [5, 4]], y_train=[1, 2], x_test=[[5, 5]], y_test=[1])
+    assert "error 1.0000" in run("classify all.npz all.npz --array x_train --array x_test").out
+
+
+def test_every_verb_has_its_function_and_its_help(capsys):
+    for name in VERBS:
+        assert callable(getattr(verbs, name))
+        with pytest.raises(SystemExit, match="0"):
+            main([name, "--help"])
+        assert "--interpolate" in capsys.readouterr().out
+
+
 def test_classify_votes_and_compares_numeric_labels_by_value(run):
     Path("train.csv").write_text("-1,0,0\n2,1,1\n2,2,2\n")
     Path("test.csv").write_text("-1.0,0,0\n")
@@ -151,7 +171,7 @@ def test_every_verb_draws(run, line):
         ("barycenter gap.csv", "gap.csv: row 2, column 2: a gap"),
         ("barycenter absent.csv", "absent.csv: No such file"),
         ("barycenter set.csv --only x", "no series has the label 'x'"),
-        ("barycenter set.csv --label kind", "--label 'kind'"),
+        ("barycenter set.csv --label kind", "named 'kind'; pass --label N"),
         ("barycenter set.csv -o set.csv", "overwrite an input"),
         ("barycenter set.csv -o absent/mean.csv", "no such folder"),
         ("barycenter set.csv -o mean.xlsx", "must end in"),
@@ -171,7 +191,8 @@ def test_a_fault_is_one_line_and_writes_nothing(run, line, cause):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--metric dtw --gamma 1", "--gamma nan", "--band -1", "--encoding x"]
+    "flags",
+    ["--metric dtw --gamma 1", "--gamma nan", "--band -1", "--encoding x", "--sheet a " * 3],
 )
 def test_bad_options_are_refused(run, capsys, flags):
     with pytest.raises(SystemExit, match="2"):
@@ -219,13 +240,19 @@ def started(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("line", "said"), [("--help", "classify"), ("barycenter gap.csv", "a gap")]
+    ("line", "said", "unneeded"),
+    [
+        ("--help", "classify", ["torch", "pandas"]),
+        ("align a.csv b.csv --band x", "whole number", ["torch", "pandas"]),
+        ("barycenter absent.npy", "No such file", ["torch", "pandas"]),
+        ("barycenter gap.csv", "a gap", ["torch"]),
+    ],
 )
-def test_help_and_faulty_files_do_not_wait_for_torch(run, line, said):
+def test_help_and_faults_do_not_wait_for_imports(run, line, said, unneeded):
     out, imports = started("-X", "importtime", "-m", "softdtw", *line.split()).communicate()
     assert said in out + imports
     assert "argparse" in imports
-    assert " torch" not in imports
+    assert [name for name in unneeded if f" {name}" in imports] == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals")

@@ -125,7 +125,11 @@ def test_an_ambiguous_table_names_an_option_that_the_experiment_has():
     command = ["fit", f"--config={config}", "--data.path=table.csv", "--trainer.max_steps=1"]
     with pytest.raises(SystemExit, match=r"^error: table\.csv: .*--data\.reading\.layout columns"):
         Runner(command)
-    assert len(Runner([*command, "--data.reading.layout", "columns"]).datamodule.series) == 3
+    command += ["--data.reading.layout", "columns"]
+    Path("table.csv").write_text("a,b,c\n1.5,,3.1\n1.1,2.2,3.3\n")
+    with pytest.raises(SystemExit, match=r"--data\.reading\.interpolate true"):
+        Runner(command)
+    assert len(Runner([*command, "--data.reading.interpolate", "true"]).datamodule.series) == 3
 
 
 def test_old_results_are_never_overwritten(monkeypatch):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from softdtw.files import FileError, read
+from softdtw.files import FileError, Option, read, train_and_test
+from tests.support.tables import flat
 
 SERIES = [[0.5, 1.25, -2.75, 1200.5], [1.5, 0.25, 3.125], [2.5, -1.75, 0.625, 4.5]]
 LABELS = ["walk", "run", "walk"]
@@ -25,21 +26,6 @@ TS = """# notes
 7,8:9,0:B
 """
 DRAWING = '{"word": "hand", "key_id": "7", "drawing": [[[1, 2], [3, 4]], [[5], [6], [0]]]}\n'
-
-
-@pytest.fixture(scope="module")
-def load(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("files")
-
-    def write_and_read(content, name="table.csv", **options):
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read(folder / name, **options)
-
-    return write_and_read
-
-
-def flat(dataset):
-    return [each.ravel().tolist() for each in dataset.series]
 
 
 def european(text):
@@ -143,10 +129,9 @@ def test_layouts_are_read_and_echoed(load, text, options, series, echo):
         ("1.5,oops,2\n1.5,2.5,2\n", "row 1, column 2: 'oops'"),
         ("#DIV/0!\n1.5\n", "row 1, column 1: .* not a number"),
         ("about 0.5\n1.5\n", "row 1, column 1: .* not a number"),
-        ("1.5\n\n2\n3\n", "row 2: .*a gap"),
-        ("t,v\n0,1,5\n1,2,5\n", "row 1: the header has 2 names"),
-        ("t,v\n2024-01-02,1\n2024-01-01,2\n", "row 3, .*time goes back"),
-        ("id,label,t,v\na,x,0,1\na,y,1,2\n", "row 3, .*differs"),
+        ("1.5\n\n2\n3\n", "row 2, column 1: a gap"),
+        ("t,v\n0,1,5\n1,2,5\n", "row 2: .*the header's 2 names"),
+        ("id,label,t,v\na,x,0,1\na,y,1,2\n", "column 2 .*changes within a series in row 3"),
         ("t,note,v\n0,a,1\n1,b,2\n", "row 2, column 2 .*--ignore 2"),
         ("", "empty"),
         ("a,b\n", "no numbers"),
@@ -179,6 +164,85 @@ def test_ucr_files_have_the_label_first_and_nan_as_padding(load):
         found = load(text, name)
         assert found.labels == ["1", "2"]
         assert [len(each) for each in found.series] == [2, 1]
+
+
+def test_a_file_that_is_only_named_like_a_ucr_set_keeps_its_first_step(load):
+    text = "  5.0e-001  1.5e+000  2.5e+000\n -2.5e-001  7.5e-001  1.0e+000\n"
+    for name in ("X_train.txt", "X_TEST.txt"):
+        found = load(text, name)
+        assert (flat(found), found.labels) == ([[0.5, 1.5, 2.5], [-0.25, 0.75, 1]], None)
+    with pytest.raises(FileError, match="column 1 may be the labels"):
+        load("3 5 4\n1 9 2\n", "X_train.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("07\nNA\n", ["07", "NA"]),
+        ("\ufeffActivity\r\nsit down\r\n\r\nstand up\r\n\r\n", ["sit down", "stand up"]),
+        ("name;kind\nb;2\nc;3\na;1\n", ["1", "2"]),
+    ],
+)
+def test_labels_from_a_second_file(load, tmp_path, text, labels):
+    (tmp_path / "y.txt").write_bytes(text.encode())
+    found = load("name,t1,t2,t3\na,3,5,4\nb,1,9,2\n", labels=tmp_path / "y.txt")
+    assert (found.labels, flat(found)) == (labels, [[3, 5, 4], [1, 9, 2]])
+
+
+def test_labels_must_be_as_many_as_the_series(load, tmp_path):
+    np.save(tmp_path / "y.npy", [4, 5])
+    assert load("3 5 4\n1 9 2\n", "X_train.txt", labels=tmp_path / "y.npy").labels == ["4", "5"]
+    (tmp_path / "y.txt").write_text("1\n2\n3\n")
+    with pytest.raises(FileError, match="each of 2 series, not 3 rows"):
+        load("3 5 4\n1 9 2\n", labels=tmp_path / "y.txt")
+
+
+def test_gaps_are_interpolated_on_request(load):
+    text = "1\tNaN\t2\tNaN\tNaN\t8\n2\t5\t3\tNaN\tNaN\tNaN\n"
+    with pytest.raises(FileError, match="--interpolate to fill") as caught:
+        load(text, "A_TRAIN.tsv")
+    assert caught.value.options[0][:2] == ("interpolate", True)
+    found = load(text, "A_TRAIN.tsv", interpolate=True)
+    assert flat(found) == [[2, 2, 4, 6, 8], [5, 3]]
+    assert "3 missing values interpolated" in found.summary
+    assert flat(load("1.5\n\n2.5\n4\n", interpolate=True)) == [[1.5, 2, 2.5, 4]]
+    assert flat(load("@data\n1,?,3:4,6,?\n", "a.ts", interpolate=True)) == [[1, 4, 2, 6, 3, 6]]
+    found = load("x,y\n1,4\nNA,NA\n,\n3,8\n", single=True, interpolate=True)
+    assert flat(found) == [[1, 4, 2, 6, 3, 8]]
+
+
+def test_an_error_carries_its_options_as_data(load):
+    with pytest.raises(FileError) as caught:
+        load("1,5\n2,25\n")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert error.options == [Option("decimal", ",", "for one"), Option("decimal", ".", "for two")]
+    assert error.describe("{}={!r}".format).endswith("decimal=',' for one, or decimal='.' for two")
+
+
+def test_the_array_of_an_archive_can_be_named(load):
+    arrays = {"X_train": np.ones((2, 3)), "y_train": [4, 5], "X_test": np.zeros((1, 3))}
+    content = saved(np.savez, **arrays, truth=[6])
+    with pytest.raises(FileError, match="--array NAME with one of 'X_train'"):
+        load(content, "a.npz")
+    found = load(content, "a.npz", array="x_train")
+    assert (flat(found), found.labels) == ([[1, 1, 1]] * 2, ["4", "5"])
+    assert load(content, "a.npz", array="X_test").labels is None
+    assert load(content, "a.npz", array="X_test", labels="truth").labels == ["6"]
+    with pytest.raises(FileError, match="no array 'other'"):
+        load(content, "a.npz", array="other")
+
+
+def test_the_set_of_a_folder_can_be_named(tmp_path):
+    with pytest.raises(FileError, match="must hold NAME_TRAIN and NAME_TEST"):
+        train_and_test(tmp_path)
+    for name in ("Oak_TRAIN.ts", "Oak_TEST.ts", "Oak_TRAIN.tsv", "Oak_TEST.tsv"):
+        (tmp_path / name).touch()
+    assert [each.name for each in train_and_test(tmp_path)] == ["Oak_TRAIN.tsv", "Oak_TEST.tsv"]
+    for name in ("Elm_TRAIN.ts", "Elm_TEST.ts"):
+        (tmp_path / name).touch()
+    with pytest.raises(FileError, match="'Elm', 'Oak'; pass --name"):
+        train_and_test(tmp_path)
+    assert train_and_test(tmp_path, "elm")[1] == tmp_path / "Elm_TEST.ts"
 
 
 def test_another_encoding_is_asked_for(load):
@@ -223,6 +287,7 @@ def test_bad_arrays(load, content, cause):
 def test_ts(load):
     found = load(TS, "a.ts")
     assert (flat(found), found.labels) == ([[1, 4, 2, 5, 3, 6], [7, 9, 8, 0]], ["a", "B"])
+    assert flat(load("@problemName C\n" + TS, "a.ts")) == flat(found)
     stamped = "@timeStamps true\n@data\n(2020-01-01 10:00,1.5),(2020-01-01 11:00,2)\n"
     assert flat(load(stamped, "a.ts")) == [[1.5, 2]]
 
@@ -246,7 +311,7 @@ def test_drawings_are_joined_and_upright(load):
         ("a.ndjson", "[" * 100_000, "row 1: not JSON"),
         ("a.ndjson", DRAWING.replace("3, 4", "3"), "row 1, stroke 1: ragged"),
         ("a.ndjson", DRAWING.replace("6", "null"), "row 1, stroke 2: null"),
-        ("a.xlsx", "", "save a spreadsheet as CSV"),
+        ("a.xlsx", "", "not a plain .xlsx table"),
     ],
     ids=range(11),
 )
@@ -302,5 +367,6 @@ def test_real_files(data):
     ragged = read(data / "ucr/PickupGestureWiimoteZ/PickupGestureWiimoteZ_TRAIN.tsv")
     assert "50 series of 29 to 361 steps and 1 feature, with 10 labels" in ragged.summary
     assert len(read(data / "quickdraw/raw/hand.ndjson").series) == 29
+    assert len(read(data / "pendigits/pendigits.tes", label="last").series) == 3498
     with pytest.raises(FileError, match="row 8, column 143: a gap"):
         read(data / "ucr/DodgerLoopGame/DodgerLoopGame_TRAIN.tsv")

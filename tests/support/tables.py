@@ -1,0 +1,2 @@
+def flat(dataset):
+    return [each.ravel().tolist() for each in dataset.series]
