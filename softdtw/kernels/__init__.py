@@ -1,102 +1,141 @@
 """The sweeps that exist once per device, and the contract that both packages keep.
 
-`softdtw.kernels.cpu` and `softdtw.kernels.cuda` are modules that satisfy `Sweeps`. They know
-nothing of autograd, check nothing, and keep nothing between calls.
+With costs C, a weight w[s] and a penalty π[s] for each step s, a sweep computes
 
-Every tensor is contiguous and has two leading batch dimensions. Inputs broadcast over them: each
-is either the batch's size (p or q) or 1. Results have the full `[p, q]`. No dimension is empty.
+    R[i, j] = B[i, j] + softmin_γ over s of (R[the cell before s] + w[s] · C[i, j] + π[s])
+
+The steps are, in this order: both advance (diagonal), x alone (up), y alone (left). A path's first
+cell has `R = B + C`, whatever the weights and penalties. The value V is R in the last cell. The
+*bias* B is always 0. It is there to be differentiated: `∂V/∂B` is the expected alignment E, the
+probability that the path visits each cell, which equals `∂V/∂C` only if every weight is 1.
+
+`softdtw.kernels.cpu` and `softdtw.kernels.cuda` are modules that satisfy `Sweeps`. They know
+nothing of autograd, are called with it turned off, and keep no numbers between calls.
+
+Every tensor is contiguous and starts with the same number of batch dimensions: 0, 1 or 2. Inputs
+broadcast over them, and results have the whole batch's shape, written `...`. No dimension is empty.
 Floating-point inputs share one dtype, float32 or float64, which results have too unless noted.
+Results are new tensors, not views.
 
 All sweeps follow the same rules:
 
 - Padding, and cells outside the band, may hold anything. Their derivatives are exactly 0.
-- A cost of `+inf` forbids its cell. With no path left the value is `+inf` and derivatives are 0.
+- A cost of `+inf` forbids its cell, even at a weight of 0, and a penalty of `+inf` forbids its
+  step. With no path left the value is `+inf` and derivatives are 0.
 - A cost of NaN or `-inf` in a kept cell makes that pair's value NaN, and its derivatives too
   (in every kept cell, and at every time step short of the padding).
-- With `gamma == 0` a cell is `cost + min(diagonal, up + penalty, left + penalty)`. Ties go to the
-  diagonal, then up, then left. A subsequence starts in a cell as if by a diagonal step from a
-  total of 0, and ends in the first of the best columns.
+- With `gamma == 0` the soft minimum is the minimum, and ties go to the earlier step in the order
+  above. Starting a path counts as the diagonal step, and it ends in the first of the best columns.
+- A length or radius out of range is never followed. It raises `ValueError` on the CPU, and trips a
+  device-side assertion on a GPU.
 """
 
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
+Triple = tuple[float, float, float]
+Each = TypeVar("Each")
 
-class Metric(IntEnum):
-    """The costs that a sweep computes from the two series. At a kink their slope is 0."""
+
+class CostKind(IntEnum):
+    """The costs that a sweep computes from two series. At a kink their gradient is 0."""
 
     SQEUCLIDEAN = 0
     EUCLIDEAN = 1
     L1 = 2
 
 
+class Rule(NamedTuple):
+    """The part of a problem that all pairs share. It is hashable, so plans can be kept by it."""
+
+    cost: int = CostKind.SQEUCLIDEAN.value
+    """A `CostKind`. It is ignored for a table."""
+    gamma: float = 1.0
+    """The temperature; 0 is hard DTW."""
+    penalties: Triple = (0.0, 0.0, 0.0)
+    """π: at least 0, or `+inf`."""
+    weights: Triple = (1.0, 1.0, 1.0)
+    """w: finite and at least 0."""
+    open_start: bool = False
+    """Whether a path may start in any column of the first row."""
+    open_end: bool = False
+    """Whether it may end in any column of the last row. V is then the soft minimum of that row."""
+    radius: int = -1
+    """Of the band, as in `softdtw.kernels.band`, or -1 for no band. A band has no open ends."""
+    slope: tuple[int, int] = (1, 1)
+    """The steepest slope of an Itakura band, as a fraction. `(1, 1)` adds nothing to the radius."""
+
+
 class Grid(NamedTuple):
     """Which paths through each pair's n × m cells count, and how they are weighed."""
 
-    gamma: float
-    """The temperature; 0 is hard DTW."""
-    subsequence: bool
-    """Whether paths start anywhere in the first row and end anywhere in the last."""
-    penalty: Tensor | None
-    """`[p, q]`, finite and at least 0: the price of each step that is not diagonal."""
-    x_lengths: Tensor | None
-    """`[p, q]` int64, from 1 to n."""
-    y_lengths: Tensor | None
-    """`[p, q]` int64, from 1 to m."""
-    band: Tensor | None
-    """`[p, q, n, 2]` int32: each row keeps the columns from `start` up to, not including, `stop`.
+    rule: Rule
+    penalties: Tensor | None = None
+    """`[..., 3]`, finite and at least 0: each pair's own, which are added to the rule's."""
+    x_lengths: Tensor | None = None
+    """`[...]` int64, from 1 to n."""
+    y_lengths: Tensor | None = None
+    """`[...]` int64, from 1 to m."""
+    radii: Tensor | None = None
+    """`[...]` int64, at least 0: each pair's own radius, in place of the rule's, which is 0."""
 
-    Within a pair's length neither bound decreases and `0 <= start < stop <= y_length`.
-    """
-    band_width: int
-    """No row keeps more columns than this. It sizes work space without a look at `band`."""
+
+class Variables(NamedTuple, Generic[Each]):
+    """Something for each quantity in which the value can be differentiated."""
+
+    x: Each
+    """`[..., n, features]`, or the `[..., n, m]` table of costs."""
+    y: Each
+    """`[..., m, features]`; nothing for a table."""
+    penalties: Each
+    """`[..., 3]`. The gradient is the expected number of times that each step is taken."""
+    bias: Each
+    """`[..., n, m]`. The gradient is the expected alignment."""
+
+
+Derivatives = Variables[Tensor | None]
+"""Gradients or tangents. None stands for a gradient that is not wanted, or a tangent of 0."""
 
 
 class Sweeps(Protocol):
-    """`value` is `[p, q]` and always float64, since a divergence subtracts near-equal values.
+    """`x` and `y` are two series, or a table of costs and None.
 
-    `warps`, `[p, q]`, is the value's derivative in the penalty: the expected number of steps that
-    are not diagonal.
+    Values are always float64, since a divergence subtracts values that are nearly equal.
     """
 
-    def series_value(self, x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
-        """The value for `x` `[p, q, n, d]` and `y` `[p, q, m, d]`, in linear memory."""
+    def value(self, x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+        """`[...]`: V. For two series it takes memory linear in their lengths."""
 
-    def series_gradient(
-        self, x: Tensor, y: Tensor, metric: Metric, grid: Grid
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """`(value, grad_x, grad_y, warps)` of each pair, without an n × m table when large."""
+    def end_values(self, x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+        """`[..., m]`: the last row of R, for a rule with an open end, in the memory of `value`.
 
-    def series_hessian_product(
-        self,
-        x: Tensor,
-        y: Tensor,
-        x_tangent: Tensor,
-        y_tangent: Tensor,
-        penalty_tangent: Tensor,
-        metric: Metric,
-        grid: Grid,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """How `(grad_x, grad_y, warps)` move along the tangents.
-
-        With `gamma == 0` the path stands still, and only the cost's own curvature is left.
+        It is `+inf` in the padding, and NaN throughout for a pair whose value is NaN.
         """
 
-    def series_path(self, x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
-        """`[p, q, n, 2]` int32: the columns `start:stop` that the hard path covers in each row.
+    def gradient(
+        self, x: Tensor, y: Tensor | None, grid: Grid, wanted: Variables[bool]
+    ) -> tuple[Tensor, Derivatives]:
+        """V and its `wanted` gradients. Long series take no n × m table but the alignment."""
+
+    def hessian_product(
+        self,
+        x: Tensor,
+        y: Tensor | None,
+        grid: Grid,
+        tangents: Derivatives,
+        wanted: Variables[bool],
+    ) -> Derivatives:
+        """How the `wanted` gradients change along `tangents`.
+
+        Either the bias has a tangent, or `x` and any `y` have one, never both. The penalties may
+        have one in either case. With `gamma == 0` the path stands still, and only the curvature of
+        the cost itself is left.
+        """
+
+    def path(self, x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+        """`[..., n, 2]` int32: the columns `start:stop` of the path in each row, at `gamma == 0`.
 
         Both are 0 in the padding, and in every row of a pair whose value is not finite.
         """
-
-    def cost_value(self, cost: Tensor, grid: Grid) -> Tensor:
-        """The value for `cost` `[p, q, n, m]`."""
-
-    def cost_gradient(self, cost: Tensor, grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
-        """`(value, alignment, warps)`; the alignment is `[p, q, n, m]`."""
-
-    def cost_hessian_product(
-        self, cost: Tensor, cost_tangent: Tensor, penalty_tangent: Tensor, grid: Grid
-    ) -> tuple[Tensor, Tensor]:
-        """How `(alignment, warps)` move along the tangents: not at all if `gamma == 0`."""
