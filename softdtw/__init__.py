@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from softdtw.averaging.dtw import barycenter as barycenter
     from softdtw.averaging.gromov import gromov_barycenter as gromov_barycenter
     from softdtw.averaging.kmeans import kmeans as kmeans
+    from softdtw.averaging.resampling import resample as resample
     from softdtw.bands import Itakura as Itakura
     from softdtw.divergences import soft_dtw_divergence as soft_dtw_divergence
     from softdtw.functional import alignment as alignment
@@ -23,23 +24,28 @@ if TYPE_CHECKING:
     from softdtw.functional import soft_dtw as soft_dtw
     from softdtw.functional import soft_dtw_from_cost as soft_dtw_from_cost
     from softdtw.functional import warping_path as warping_path
+    from softdtw.functional import warping_path_from_cost as warping_path_from_cost
     from softdtw.gromov import frame_wasserstein as frame_wasserstein
     from softdtw.gromov import gromov_alignment as gromov_alignment
     from softdtw.gromov import gromov_dtw as gromov_dtw
     from softdtw.gromov import gromov_dtw_divergence as gromov_dtw_divergence
+    from softdtw.search import find as find
     from softdtw.sets.neighbors import nearest_neighbors as nearest_neighbors
     from softdtw.sets.pairwise import pairwise as pairwise
     from softdtw.sets.transport import sinkhorn_divergence as sinkhorn_divergence
     from softdtw.sets.transport import (
         sinkhorn_divergence_from_cost as sinkhorn_divergence_from_cost,
     )
+    from softdtw.steps import Steps as Steps
 
 _HOMES = {
     "Itakura": "bands",
+    "Steps": "steps",
     "alignment": "functional",
     "alignment_from_cost": "functional",
     "barycenter": "averaging.dtw",
     "dtw": "functional",
+    "find": "search",
     "frame_wasserstein": "gromov",
     "gromov_alignment": "gromov",
     "gromov_barycenter": "averaging.gromov",
@@ -48,12 +54,14 @@ _HOMES = {
     "kmeans": "averaging.kmeans",
     "nearest_neighbors": "sets.neighbors",
     "pairwise": "sets.pairwise",
+    "resample": "averaging.resampling",
     "sinkhorn_divergence": "sets.transport",
     "sinkhorn_divergence_from_cost": "sets.transport",
     "soft_dtw": "functional",
     "soft_dtw_divergence": "divergences",
     "soft_dtw_from_cost": "functional",
     "warping_path": "functional",
+    "warping_path_from_cost": "functional",
 }
 __all__ = [*_HOMES, "nn"]
 register_released_modules()

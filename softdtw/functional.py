@@ -1,6 +1,6 @@
-"""Soft and hard DTW, and their alignments."""
+"""Soft and hard DTW, their alignments and their paths."""
 
-from typing import Any, Unpack
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,20 +8,10 @@ from torch import Tensor
 from softdtw.bands import Band
 from softdtw.core.costs import Cost
 from softdtw.core.inputs import Lengths, Series, as_pair
-from softdtw.core.problem import PathOptions, Problem
-
-
-class CostOptions(PathOptions, total=False):
-    """The keyword options of the functions that take a cost table; see `soft_dtw`."""
-
-    x_lengths: Lengths
-    y_lengths: Lengths
-
-
-class Options(CostOptions, total=False):
-    """The keyword options of the functions that take two series; see `soft_dtw`."""
-
-    cost: Cost
+from softdtw.core.options import PathOptions, Subsequence, hard_gamma
+from softdtw.core.paths import paths_from_spans
+from softdtw.core.problem import Problem
+from softdtw.steps import StepRule
 
 
 def soft_dtw(
@@ -34,11 +24,12 @@ def soft_dtw(
     y_lengths: Lengths = None,
     band: Band = None,
     warp_penalty: float | Tensor = 0.0,
-    subsequence: bool = False,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
 ) -> Tensor:
     """The soft minimum, over all warping paths, of the summed cost (Cuturi and Blondel, 2017).
 
-    It can be negative and is not smallest at `x == y`; as a loss, prefer `soft_dtw_divergence`.
+    It can be negative and is not smallest at `x == y`; as a loss, prefer `nn.SoftDTWLoss`.
 
     Args:
         x: `[..., n, features]`, `[n]`, a list of series or a `PackedSequence`.
@@ -51,7 +42,10 @@ def soft_dtw(
         y_lengths: the same for `y`.
         band: a Sakoe-Chiba radius, a tensor with one radius for each pair, or `Itakura`.
         warp_penalty: added for each step that is not diagonal. A tensor gets its gradient.
-        subsequence: let `x` start and end anywhere in `y`.
+        steps: `"monotonic"`, in which each step of x gets exactly one step of y; `"symmetric2"`,
+            which counts a diagonal step's cost twice; or your own `Steps`.
+        subsequence: the stretch of `y` that all of `x` matches: any with True, one that begins
+            with `y` for `"prefix"`, and one that ends with it for `"suffix"`.
 
     Returns:
         `[...]`, float64 for float64 inputs and otherwise float32.
@@ -61,44 +55,47 @@ def soft_dtw(
     >>> x.grad.shape
     torch.Size([8, 50, 3])
     """
-    problem = Problem.of_series(
-        *as_pair(x, y, x_lengths, y_lengths),
-        cost,
-        gamma=gamma,
-        band=band,
-        warp_penalty=warp_penalty,
-        subsequence=subsequence,
-    )
-    return problem.rounded_value()
+    options = PathOptions(gamma, band, warp_penalty, steps, subsequence)
+    return Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options).rounded_value()
 
 
-def hard(options: Any) -> Any:
-    """`options` with γ = 0."""
-    gamma = options.get("gamma", 0.0)
-    if isinstance(gamma, Tensor) or gamma != 0:
-        raise ValueError(f"hard DTW has gamma=0, got gamma={gamma}; see soft_dtw and alignment")
-    return {**options, "gamma": 0.0}
-
-
-def dtw(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
+def dtw(
+    x: Series,
+    y: Series,
+    *,
+    gamma: float = 0.0,
+    cost: Cost = "sqeuclidean",
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
+) -> Tensor:
     """The summed cost of the best warping path, `[...]`, with no square root.
 
-    Shapes and options are those of `soft_dtw`. The gradient is that of the best path's cost.
+    Shapes and options are those of `soft_dtw`, but `gamma` has to be 0. The gradient is that of the
+    best path's cost.
 
     >>> softdtw.dtw(torch.tensor([0.0, 1.0, 2.0]), torch.tensor([0.0, 0.0, 1.0, 4.0]))
     tensor(4.)
     """
-    return soft_dtw(x, y, **hard(options))
+    options = PathOptions(hard_gamma(gamma), band, warp_penalty, steps, subsequence)
+    return Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options).rounded_value()
 
 
 def alignment(
     x: Series,
     y: Series,
     *,
+    gamma: float | Tensor = 1.0,
+    cost: Cost = "sqeuclidean",
     x_lengths: Lengths = None,
     y_lengths: Lengths = None,
-    cost: Cost = "sqeuclidean",
-    **options: Unpack[PathOptions],
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
 ) -> Tensor:
     """`[..., n, m]`: the probability that the path visits each cell. It is differentiable.
 
@@ -108,58 +105,104 @@ def alignment(
     tensor([[1., 1., 0.],
             [0., 0., 1.]])
     """
-    problem = Problem.with_table(*as_pair(x, y, x_lengths, y_lengths), cost, **options)
+    options = PathOptions(gamma, band, warp_penalty, steps, subsequence)
+    problem = Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options)
     return problem.result(problem.value_and_alignment()[1])
 
 
-def warping_path(x: Series, y: Series, **options: Unpack[Options]) -> Any:
+@torch.no_grad()
+def warping_path(
+    x: Series,
+    y: Series,
+    *,
+    gamma: float = 0.0,
+    cost: Cost = "sqeuclidean",
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
+) -> Any:
     """The best path as `[steps, 2]` indices into `x` and `y`; nested lists of them for a batch.
 
-    Shapes and options are those of `soft_dtw`. Followed back from its end, the path prefers the
+    Shapes and options are those of `dtw`. Followed back from its end, the path prefers the
     diagonal, then a step in `x`, then a step in `y`. It is empty if DTW is not finite.
 
     >>> softdtw.warping_path(torch.tensor([0.0, 1.0]), torch.tensor([0.0, 0.0, 1.0])).tolist()
     [[0, 0], [0, 1], [1, 2]]
     """
-    rest = hard(options)
-    with torch.no_grad():
-        sides = as_pair(x, y, rest.pop("x_lengths", None), rest.pop("y_lengths", None))
-        problem = Problem.of_series(*sides, **rest)
-        spans = problem.spans().to(problem.device)
-    start, stop = spans.long().unbind(-1)
-    counts = (stop - start).flatten()
-    owner = torch.repeat_interleave(counts)
-    shift = start.flatten() - (counts.cumsum(0) - counts)
-    columns = torch.arange(len(owner), device=owner.device) + shift[owner]
-    cells = torch.stack([owner % start.shape[-1], columns], -1)
-    return _nested([*cells.split((stop - start).sum(-1).flatten().tolist())], start.shape[:-1])
+    options = PathOptions(hard_gamma(gamma), band, warp_penalty, steps, subsequence)
+    problem = Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options)
+    return paths_from_spans(problem.spans(), problem.like.device)
 
 
-def _nested(paths: list[Tensor], batch: tuple[int, ...]) -> Any:
-    if not batch:
-        return paths[0]
-    each = len(paths) // max(batch[0], 1)
-    return [_nested(paths[k * each : (k + 1) * each], batch[1:]) for k in range(batch[0])]
-
-
-def soft_dtw_from_cost(cost: Any, **options: Unpack[CostOptions]) -> Tensor:
+def soft_dtw_from_cost(
+    cost: Any,
+    *,
+    gamma: float | Tensor = 1.0,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
+) -> Tensor:
     """Soft-DTW, `[...]`, of a `[..., n, m]` table of costs, in which `+inf` forbids a cell.
 
-    The options are those of `soft_dtw`.
+    The options are those of `soft_dtw`. With minus the log-probabilities of `[frames, tokens]` and
+    `steps="monotonic"`, this is the forward-sum loss.
 
     >>> softdtw.soft_dtw_from_cost(torch.tensor([[1.0, 5.0], [5.0, 2.0]]), gamma=0)
     tensor(3.)
     """
-    problem = Problem.of_cost(cost, **options)
-    return problem.rounded_value()
+    options = PathOptions(gamma, band, warp_penalty, steps, subsequence)
+    return Problem.of_cost(cost, x_lengths, y_lengths, options).rounded_value()
 
 
-def alignment_from_cost(cost: Any, **options: Unpack[CostOptions]) -> Tensor:
-    """The gradient of `soft_dtw_from_cost` in its `[..., n, m]` table. It is differentiable.
+def alignment_from_cost(
+    cost: Any,
+    *,
+    gamma: float | Tensor = 1.0,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
+) -> Tensor:
+    """`alignment` for a `[..., n, m]` table of costs. It is differentiable.
+
+    Unless the steps have weights, it is the gradient of `soft_dtw_from_cost` in the table.
 
     >>> softdtw.alignment_from_cost(torch.zeros(2, 2))
     tensor([[1.0000, 0.3333],
             [0.3333, 1.0000]])
     """
-    problem = Problem.of_cost(cost, **options)
+    options = PathOptions(gamma, band, warp_penalty, steps, subsequence)
+    problem = Problem.of_cost(cost, x_lengths, y_lengths, options)
     return problem.result(problem.value_and_alignment()[1])
+
+
+@torch.no_grad()
+def warping_path_from_cost(
+    cost: Any,
+    *,
+    gamma: float = 0.0,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    warp_penalty: float | Tensor = 0.0,
+    steps: StepRule = None,
+    subsequence: Subsequence = False,
+) -> Any:
+    """`warping_path` for a `[..., n, m]` table of costs: `[steps, 2]` rows and columns.
+
+    >>> cost = torch.tensor([[0.0, 9.0], [1.0, 2.0], [9.0, 0.0]])  # [frames, tokens]
+    >>> path = softdtw.warping_path_from_cost(cost, steps="monotonic")
+    >>> path[:, 1].bincount()  # the frames that each token lasts
+    tensor([2, 1])
+    """
+    options = PathOptions(hard_gamma(gamma), band, warp_penalty, steps, subsequence)
+    problem = Problem.of_cost(cost, x_lengths, y_lengths, options)
+    return paths_from_spans(problem.spans(), problem.like.device)

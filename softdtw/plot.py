@@ -11,18 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.bands import as_band, column_ranges
+from softdtw.core.arrays import as_floats, as_tensor
 from softdtw.core.costs import cost_table
 from softdtw.core.inputs import (
     Batch,
     Lengths,
     Series,
     as_batch,
-    as_floats,
     as_pair,
     as_set,
-    as_tensor,
 )
+from softdtw.core.options import column_ranges
 from softdtw.functional import alignment, warping_path
 
 try:
@@ -102,8 +101,8 @@ def matrix(
     pixels = _pixels(first, second, table, options)
     ax = _axes(ax, planar=False, size=(6.4, 5.6))
     image = ax.imshow(pixels, "Blues", extent=(-0.5, m - 0.5, n - 0.5, -0.5), aspect="auto")
-    if (band := as_band(options.get("band"), torch.device("cpu"))) is not None:
-        start, stop = column_ranges(band, n, m, n, torch.device("cpu")).numpy().T - 0.5
+    if options.get("band") is not None:
+        start, stop = column_ranges(options["band"], n, m).T - 0.5
         rows = np.arange(n + 1).repeat(2)[1:-1] - 0.5
         for edge, border in ((start, -0.5), (stop, m - 0.5)):
             ax.fill_betweenx(rows, edge.repeat(2), border, color="0.85", alpha=0.75, linewidth=0)

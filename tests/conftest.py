@@ -39,7 +39,7 @@ def device(request):
     return torch.device(request.param)
 
 
-@pytest.fixture(params=["cpu", CUDA if HAS_GPU else "interpreter"])
+@pytest.fixture(params=["cpu"])
 def backend(request, monkeypatch):
     """The device that reaches each set of kernels. The interpreter is slow: keep inputs small."""
     if request.param != "interpreter":

@@ -9,54 +9,55 @@ import torch
 from torch import Tensor
 
 from softdtw.averaging.dba import dba
-from softdtw.averaging.lbfgs import Descent
+from softdtw.averaging.lbfgs import LBFGS
 from softdtw.averaging.members import Members
 from softdtw.core import operators
 from softdtw.core.inputs import Batch
 from softdtw.core.problem import Problem
-from softdtw.divergences import soft_dtw_divergence
-from softdtw.functional import dtw, hard, soft_dtw
-from softdtw.sets.metrics import MetricFunction, recipe_for
+from softdtw.kernels import Variables
+from softdtw.sets.metrics import DTWMetric, Metric
 
-_DESCENT_TOL, _DBA_TOL = 1e-3, 1e-2
+_LBFGS_TOL, _DBA_TOL = 1e-3, 1e-2
 
-Slopes = Callable[[Tensor], tuple[Tensor, Tensor]]
+ValueAndGradient = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+
+def uses_dba(metric: Metric) -> bool:
+    return isinstance(metric, DTWMetric) and metric.is_plain_dtw and metric.cost == "sqeuclidean"
 
 
 def improved_centers(
     members: Members,
     centers: Tensor,
-    metric: MetricFunction,
-    options: dict[str, Any],
+    metric: Metric,
     max_iter: int,
     tol: float | None,
-    rival: Tensor | None = None,
+    second_start: Tensor | None = None,
     fair_guess: Tensor | None = None,
     on_pass: Callable[[], Any] = lambda: None,
 ) -> Tensor:
     """`[k, length, features]` with a weighted mean of `metric(center, member)` that is no higher.
 
-    `rival` is a second start, which is given one pass to show that it is better. If `centers` may
-    be far off, progress is judged against the objective of `fair_guess`.
+    `second_start` is given one pass to show that it is better. If `centers` may be far off,
+    progress is judged against the objective of `fair_guess`.
     """
-    options = hard(options) if metric is dtw else dict(options)
-    if metric is soft_dtw_divergence and options.get("kind") == "soft":
-        del options["kind"]
-    plain = metric in (dtw, soft_dtw, soft_dtw_divergence) and "kind" not in options
-    cost = options.get("cost", "sqeuclidean") if plain else None
-    if cost == "sqeuclidean" and options.get("gamma") == 0:
-        starts = [centers] if rival is None else [centers, rival]
-        return dba(members, starts, options, max_iter, _DBA_TOL if tol is None else tol, on_pass)
+    if isinstance(metric, DTWMetric) and uses_dba(metric):
+        starts = [centers] if second_start is None else [centers, second_start]
+        tol = _DBA_TOL if tol is None else tol
+        return dba(members, starts, metric.path_options, max_iter, tol, on_pass)
 
-    objective = _objective(members, centers, metric, options, cost)
+    cost = metric.cost if isinstance(metric, DTWMetric) and metric.kind == "soft" else None
+    objective = _objective(members, centers, metric, cost)
     # The squared cost's curvature is twice the cells that a step is matched to.
     stretch = max(1.0, members.series.counts().double().mean().item() / centers.shape[1])
     rate = 0.3 / stretch if cost == "sqeuclidean" else None
     reach = 0.0 if rate else 0.1 * _spread(members.series) * math.sqrt(centers[0].numel())
-    tol, eps = _DESCENT_TOL if tol is None else tol, torch.finfo(centers.dtype).eps
-    descents = [Descent(start, rate, reach, tol, eps) for start in _flat(centers)]
-    for descent, point in zip(descents, () if rival is None else _flat(rival), strict=False):
-        descent.rival = point
+    tol, eps = _LBFGS_TOL if tol is None else tol, torch.finfo(centers.dtype).eps
+    descents = [LBFGS(start, rate, reach, tol, eps) for start in _flat(centers)]
+    for descent, point in zip(
+        descents, () if second_start is None else _flat(second_start), strict=False
+    ):
+        descent.second_start = point
     if fair_guess is not None:
         for descent, value in zip(descents, objective(fair_guess)[0], strict=True):
             descent.baseline = value
@@ -85,50 +86,49 @@ def _spread(series: Batch) -> float:
 
 
 def _objective(
-    members: Members, like: Tensor, metric: MetricFunction, options: dict[str, Any], cost: Any
+    members: Members, like: Tensor, metric: Any, cost: Any
 ) -> Callable[[Tensor], tuple[np.ndarray, np.ndarray]]:
     """From centres to each one's objective, up to a constant, and its flat gradient."""
-    recipe = recipe_for(metric, options)
 
-    def by_sweep(x: Tensor, y: Batch | None) -> Slopes:
+    def by_sweep(x: Tensor, y: Batch | None) -> ValueAndGradient:
         # Posed once and without autograd, which would take longer than a small set's sweep.
-        problem = Problem.of_series(Batch(x, None), y or Batch(x, None), **options)
+        problem = Problem.of_sweep(Batch(x, None), y or Batch(x, None), cost, metric.path_options)
+        wanted = Variables(True, y is None, False, False)
 
-        def slopes(x: Tensor) -> tuple[Tensor, Tensor]:
+        def evaluate(x: Tensor) -> tuple[Tensor, Tensor]:
             other = x if y is None else problem.y
-            value, own, others, _ = operators.series_gradient(
-                x, other, problem.metric, *problem.grid
-            )
-            return value, own + others if y is None else own
+            value, found = operators.gradient(x, other, problem.grid, wanted)
+            assert found.x is not None
+            return value, found.x if found.y is None else found.x + found.y
 
-        return slopes
+        return evaluate
 
-    def by_autograd(_: Tensor, y: Batch | None) -> Slopes:
+    def by_autograd(_: Tensor, y: Batch | None) -> ValueAndGradient:
         @torch.inference_mode(False)
         @torch.enable_grad()
-        def slopes(x: Tensor) -> tuple[Tensor, Tensor]:
+        def evaluate(x: Tensor) -> tuple[Tensor, Tensor]:
             # Copies, because tensors made in inference mode cannot be saved for a backward pass.
             other = y and Batch(y.values.clone(), None if y.lengths is None else y.lengths.clone())
             x = x.expand(len(y.values if y else x), -1, -1).clone().requires_grad_()
-            value = recipe.compare(Batch(x, None), other or Batch(x, None))
+            value = metric.compare(Batch(x, None), other or Batch(x, None))
             if not value.requires_grad:
                 raise ValueError("the metric must be differentiable, so that centres can follow it")
             return value.detach(), torch.autograd.grad(value.sum(), x)[0]
 
-        return slopes
+        return evaluate
 
     posed = by_sweep if cost in ("sqeuclidean", "euclidean", "l1") else by_autograd
-    pieces = members.pieces(like, recipe.tables)
-    across = [(piece, posed(piece.own(like), piece.series)) for piece in pieces]
-    within = posed(like, None) if recipe.debiased else None
+    chunks = members.chunks(like, metric.tables)
+    across = [(chunk, posed(chunk.own(like), chunk.series)) for chunk in chunks]
+    within = posed(like, None) if metric.debiased else None
 
     def packed(value: Tensor, gradient: Tensor) -> Tensor:
         return torch.cat([value[:, None].double(), gradient.flatten(1)], 1)
 
     def objective(centers: Tensor) -> tuple[np.ndarray, np.ndarray]:
         total: Any = 0 if within is None else -0.5 * packed(*within(centers))
-        for piece, slopes in across:
-            total = total + piece.totals(packed(*slopes(piece.own(centers))), len(centers))
+        for chunk, evaluate in across:
+            total = total + chunk.totals(packed(*evaluate(chunk.own(centers))), len(centers))
         found = total.cpu().numpy()
         return found[:, 0], found[:, 1:]
 

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from softdtw.averaging.members import Members
+from softdtw.core import operators
 from softdtw.core.inputs import Batch
+from softdtw.core.options import PathOptions
 from softdtw.core.problem import Problem
 
 # Overshooting the mean steps over the shallow minima that plain DBA creeps into.
@@ -19,7 +21,7 @@ _CLEAR_LEAD = 0.9  # a smooth start goes on improving for longer than a member d
 def dba(
     members: Members,
     starts: list[Tensor],
-    options: dict[str, Any],
+    options: PathOptions,
     max_iter: int,
     tol: float,
     on_pass: Callable[[], Any],
@@ -27,8 +29,8 @@ def dba(
     """`[k, length, features]`, from the first of `starts` unless one pass shows a better one."""
     like = starts[0]
     k, length, features = like.shape
-    origin, penalty = like[0, 0].double(), options.get("warp_penalty", 0)
-    matchers = [_matcher(piece, like, origin, options) for piece in members.pieces(like)]
+    origin, penalty = like[0, 0].double(), float(options.warp_penalty)
+    matchers = [_matcher(chunk, like, origin, options) for chunk in members.chunks(like)]
     shift = origin.cpu().numpy()
     # A path of c cells has 2c - n - m steps that are not diagonal.
     n_and_m = penalty and length + members.totals(members.series.counts(), k).cpu().numpy()
@@ -45,14 +47,14 @@ def dba(
         cost = (squares - (means * totals).sum(2)).sum(1, keepdims=True)
         return means, (cost + penalty * (2 * cells.sum(1) - n_and_m))[..., None]
 
-    trial, *rivals = (each.double().cpu().numpy() - shift for each in starts)
+    trial, *second_starts = (each.double().cpu().numpy() - shift for each in starts)
     best, lowest, settling = trial, np.full((k, 1, 1), np.inf), False
     for count in range(max_iter):
         means, cost = averaged(trial)
-        for rival in () if count else rivals:
-            own_means, own_cost = averaged(rival)
+        for start in () if count else second_starts:
+            own_means, own_cost = averaged(start)
             wins = own_cost < _CLEAR_LEAD * cost
-            trial, means = np.where(wins, rival, trial), np.where(wins, own_means, means)
+            trial, means = np.where(wins, start, trial), np.where(wins, own_means, means)
             cost = np.where(wins, own_cost, cost)
         leap = _OVERSHOOT * (means - trial) + (_MOMENTUM * (means - best) if count else 0)
         better, small = cost < lowest, bool((lowest - cost <= tol * np.abs(cost)).all())
@@ -65,19 +67,21 @@ def dba(
 
 
 def _matcher(
-    piece: Members, like: Tensor, origin: Tensor, options: dict[str, Any]
+    chunk: Members, like: Tensor, origin: Tensor, options: PathOptions
 ) -> Callable[[Tensor], Tensor]:
     """From centres to the sums of 1, |y|² and y over the y that each of their steps matches."""
-    problem = Problem.of_series(Batch(piece.own(like), None), piece.series, **options)
-    y = piece.series.values - origin
+    _, series, grid = Problem.of_sweep(
+        Batch(chunk.own(like), None), chunk.series, "sqeuclidean", options
+    )[:3]
+    y = chunk.series.values - origin
     terms = torch.cat([torch.ones_like(y[..., :1]), y.square().sum(-1, keepdim=True), y], -1)
     running = torch.nn.functional.pad(terms.cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
     offsets = torch.arange(0, len(running), y.shape[1] + 1, device=y.device)[:, None]
 
     def matched(centers: Tensor) -> Tensor:
-        spans = problem._replace(x=piece.own(centers)).spans()
+        spans = operators.path(chunk.own(centers), series, grid)
         ends = running.index_select(0, (spans.movedim(-1, 0) + offsets).flatten())
         before, after = ends.view(2, len(y), -1)
-        return piece.totals(after - before, len(centers))
+        return chunk.totals(after - before, len(centers))
 
     return matched

@@ -8,12 +8,13 @@ from torch import Tensor
 from softdtw.averaging.centers import improved_centers
 from softdtw.averaging.members import (
     Members,
-    as_shares,
     checked_members,
     checked_start,
-    shared_options,
-    stretched,
+    normalised_weights,
+    shared_metric,
 )
+from softdtw.averaging.resampling import by_time
+from softdtw.averaging.smoothing import gamma_for
 from softdtw.bands import Itakura
 from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.costs import Cost
@@ -21,13 +22,14 @@ from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_set
 from softdtw.core.progress import progress_bar
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
+from softdtw.steps import StepRule
 
 
 @torch.no_grad()
 def barycenter(
     series: Series,
-    gamma: float = 1.0,
-    divergence: bool = True,
+    gamma: float | None = None,
+    divergence: bool = False,
     weights: Any = None,
     length: int | None = None,
     init: Series | None = None,
@@ -36,6 +38,7 @@ def barycenter(
     cost: Cost = "sqeuclidean",
     band: int | Itakura | None = None,
     warp_penalty: float = 0.0,
+    steps: StepRule = None,
     max_iter: int = 100,
     tol: float | None = None,
     progress: bool = False,
@@ -47,17 +50,18 @@ def barycenter(
 
     Args:
         series: `[count, time]`, `[count, time, features]`, a list or a `PackedSequence`.
-        gamma: the temperature; 0 averages under hard DTW.
-        divergence: minimise `soft_dtw_divergence`, whose average mimics the spread of the series:
-            it zigzags if they are noisy or unlike each other. Plain `soft_dtw` gives a smooth one.
+        gamma: the temperature; 0 averages under hard DTW. By default it follows how far the series
+            are from each other, so the average is smooth and does not depend on their units.
+        divergence: minimise `soft_dtw_divergence` in place of `soft_dtw`. Its average mimics the
+            roughness of the series, unless there is a `warp_penalty` of about 3γ.
         weights: `[count]`, at least 0; only their ratios matter.
         length: the steps of the result. By default those of `init`, or the weighted mean length.
         init: `[time]` or `[time, features]` to start from, stretched to `length`. By default the
             weighted mean of the stretched series, or the one nearest to it if that does better.
         lengths: `[count]`, the steps of each padded series.
-        cost: as in `soft_dtw`, like `band` and `warp_penalty`.
+        cost: as in `soft_dtw`, like `band`, `warp_penalty` and `steps`. The average is x.
         max_iter: the most passes over the series.
-        tol: L-BFGS stops when a pass gains less than this share of all that has been gained
+        tol: L-BFGS stops when a pass gains less than this fraction of all that has been gained
             (0.001 by default), and DBA when two in turn gain less of the objective (0.01).
         progress: show a progress bar.
 
@@ -68,30 +72,34 @@ def barycenter(
     given = as_set(series, lengths, "series", "lengths")
     members = checked_members(given)
     check_stopping(max_iter, tol or 0)
-    options = shared_options(
-        {"gamma": gamma, "cost": cost, "band": band, "warp_penalty": warp_penalty}
-    )
-    shares = as_shares(weights, members.values)
+    fractions = normalised_weights(weights, members.values)
     if weights is not None:
-        members, shares = members.select(shares > 0), shares[shares > 0]
+        members, fractions = members.select(fractions > 0), fractions[fractions > 0]
     first = None if init is None else as_batch(init, None, "init").values
     if first is not None and first.ndim != 2:
         raise ValueError(f"init must be one series, got shape {tuple(first.shape)}")
     if length is None:
-        length = round((shares @ members.counts().double()).item()) if first is None else len(first)
+        length = (
+            round((fractions @ members.counts().double()).item()) if first is None else len(first)
+        )
     check_count(length, "length")
 
-    group = Members(members, shares, torch.zeros_like(shares, dtype=torch.int64))
-    even = stretched(members, length)
+    group = Members(members, fractions, torch.zeros_like(fractions, dtype=torch.int64))
+    even = by_time(members, length)
     start = group.totals(even, 1).view(1, length, -1).to(even)
-    rival = guess = None
+    nearest = guess = None
     if first is None:  # the mean of series that are far out of step has lost their shape
-        rival = even[(even - start).square().sum((1, 2)).argmin(0, keepdim=True)]
+        nearest = even[(even - start).square().sum((1, 2)).argmin(0, keepdim=True)]
     else:
         start, guess = checked_start(Batch(first[None], None), members, length), start
-    metric = soft_dtw_divergence if divergence else soft_dtw
+    options: dict[str, Any] = {
+        "cost": cost,
+        "band": band,
+        "warp_penalty": warp_penalty,
+        "steps": steps,
+    }
+    options["gamma"] = gamma_for(members, cost) if gamma is None else gamma
+    metric = shared_metric(soft_dtw_divergence if divergence else soft_dtw, options)
     with progress_bar(progress, None, "barycenter", "pass") as bar:
-        found = improved_centers(
-            group, start, metric, options, max_iter, tol, rival, guess, bar.update
-        )
+        found = improved_centers(group, start, metric, max_iter, tol, nearest, guess, bar.update)
     return found[0].to(given.values.device)

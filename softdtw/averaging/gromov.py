@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from softdtw.averaging.members import as_shares, shared_options
+from softdtw.averaging.members import normalised_weights, shared_options
 from softdtw.bands import Band
 from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.costs import Cost, cost_table
@@ -79,7 +79,7 @@ def gromov_barycenter(
         raise ValueError(f"a set has one distance, got {distance!r:.80}")
     with torch.no_grad(), progress_bar(progress, max_iter, "barycenter", "round") as bar:
         members = member_spaces(series, lengths, distance, rescale)
-        shares = as_shares(weights, members.size)
+        shares = normalised_weights(weights, members.size)
         if init is None:
             start = members.select(_medoid(members, shares, band))
         else:

@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from softdtw.averaging.kmeans_tasks import GromovTask, SeriesTask
-from softdtw.averaging.members import checked_members, shared_options
+from softdtw.averaging.members import checked_members, shared_metric
 from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.inputs import Lengths, Series, as_set
 from softdtw.core.progress import progress_bar
 from softdtw.functional import dtw
-from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
-from softdtw.sets.metrics import MetricFunction, unwrapped
+from softdtw.sets.metrics import GromovMetric, MetricFunction
 
 
 class Clusters(NamedTuple):
@@ -61,7 +60,7 @@ def kmeans(
         seed: for k-means++. Only None touches torch's global generator, to draw a seed from it.
         restarts: run this many times, and keep the result with the least inertia.
         max_iter: the most rounds of averaging and assigning.
-        tol: stop when a round gains less than this share of the inertia.
+        tol: stop when a round gains less than this fraction of the inertia.
         progress: show a progress bar.
         **options: passed to `metric`.
 
@@ -70,10 +69,10 @@ def kmeans(
     >>> centers.shape, labels.bincount().tolist()
     (torch.Size([2, 20, 1]), [10, 10])
     """
-    metric, options = unwrapped(metric, options)
-    kind = GromovTask if metric in (gromov_dtw, gromov_dtw_divergence) else SeriesTask
+    resolved = shared_metric(metric, options)
+    kind: Any = GromovTask if isinstance(resolved, GromovMetric) else SeriesTask
     first = None if init is None else checked_members(as_set(init, None, "init"), "init")
-    task = kind(series, lengths, metric, shared_options(options), first, length)
+    task = kind(series, lengths, resolved, first, length)
     check_count(k, "k")
     check_count(restarts, "restarts")
     check_stopping(max_iter, tol)
@@ -96,10 +95,10 @@ def kmeans(
 
 def _seeded(task: SeriesTask, k: int, random: np.random.Generator) -> Tensor:
     """Greedy k-means++: each new centre is the best of a few drawn in proportion to distance."""
-    chosen, odds, nearest = [], np.ones(task.count), None
+    chosen, chances, nearest = [], np.ones(task.count), None
     for _ in range(k):
         draws = 1 if nearest is None else 2 + int(math.log(k))
-        drawn = torch.from_numpy(random.choice(task.count, draws, p=odds / odds.sum()))
+        drawn = torch.from_numpy(random.choice(task.count, draws, p=chances / chances.sum()))
         candidates = task.member_centers(drawn)
         distances = task.distances(candidates)
         distances = distances if nearest is None else distances.minimum(nearest)
@@ -107,7 +106,7 @@ def _seeded(task: SeriesTask, k: int, random: np.random.Generator) -> Tensor:
         chosen.append(candidates[best])
         nearest = distances[best]
         # Soft-DTW is not 0 at its least, and copies can leave no series at any distance.
-        odds = (nearest - nearest.min()).cpu().numpy() + np.finfo(float).tiny
+        chances = (nearest - nearest.min()).cpu().numpy() + np.finfo(float).tiny
     return torch.stack(chosen)
 
 

@@ -8,19 +8,19 @@ import numpy as np
 _MEMORY = 10
 
 
-class Descent:
+class LBFGS:
     """Evaluate the objective at `trial` and `report` it, until `done`; the answer is `point`.
 
     Args:
         start: a flat float64 array.
         rate: the first step as a multiple of the gradient; None makes it `reach` long instead.
-        tol: stop when steps gain less than this share of the way from `baseline`.
+        tol: stop when steps gain less than this fraction of the way from `baseline`.
         eps: the relative rounding of the objective's arithmetic.
     """
 
     baseline: float | None = None
     """The objective at a fair guess; by default, at `start`."""
-    rival: np.ndarray | None = None
+    second_start: np.ndarray | None = None
     """A point to try at the end, and to start again from if it is lower."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Descent:
             gain = self._judge(value, gradient)
         elif value < self._value and np.isfinite(gradient).all():
             self._start(value, gradient)
-        elif self._value < math.inf:  # the rival has lost
+        elif self._value < math.inf:  # the second start has lost
             self.done = True
             return
         else:
@@ -50,8 +50,13 @@ class Descent:
         promise, way = -(step @ self._gradient), abs((self.baseline or 0.0) - self._value)
         stuck = np.abs(step).max() <= self._eps * np.abs(self.point).max()
         self.done = bool(stuck or max(gain, promise) <= self._tol * way)
-        if self.done and self.rival is not None:
-            self.trial, self.rival, self._starting, self.done = self.rival, None, True, False
+        if self.done and self.second_start is not None:
+            self.trial, self.second_start, self._starting, self.done = (
+                self.second_start,
+                None,
+                True,
+                False,
+            )
 
     def _start(self, value: float, gradient: np.ndarray) -> None:
         self.point, self._value, self._gradient = self.trial, value, gradient
@@ -67,7 +72,7 @@ class Descent:
         if not math.isfinite(gain + curvature):
             self._stride /= 4
             return 0.0
-        if abs(gain) <= self._eps * abs(value):  # lost in rounding, but the slopes still tell
+        if abs(gain) <= self._eps * abs(value):  # lost in rounding, but the gradients still tell
             gain = -float(step @ self._gradient) - curvature / 2
         if convex := curvature > 1e-6 * np.linalg.norm(step) * np.linalg.norm(change):
             self._history.append((step, change, curvature))
@@ -80,11 +85,11 @@ class Descent:
         return gain
 
     def _newton_step(self) -> np.ndarray:
-        direction, shares = self._gradient.copy(), []
+        direction, alphas = self._gradient.copy(), []
         for step, change, curvature in reversed(self._history):
-            shares.append(step @ direction / curvature)
-            direction -= shares[-1] * change
+            alphas.append(step @ direction / curvature)
+            direction -= alphas[-1] * change
         direction *= self._rate
         for step, change, curvature in self._history:
-            direction += (shares.pop() - change @ direction / curvature) * step
+            direction += (alphas.pop() - change @ direction / curvature) * step
         return direction

@@ -1,149 +1,146 @@
 """Every derivative rule of the sweeps.
 
-`x` and `y` are two series, or a cost table and None. With the penalty they are the *variables*,
-and the value's derivatives in them are its *slopes*. When a gradient will be wanted, one sweep
-finds the value and the slopes together, so no table outlives the call and the backward pass is a
-product. The slopes are outputs too, and their own derivative is the Hessian product.
+The *variables* are two series, or a table of costs and None, and any penalties that pairs have of
+their own. When a gradient will be wanted, one sweep finds the value and the gradient together, so
+no table outlives the call and the backward pass is a product. The gradients are outputs too, the
+alignment among them, and their own derivative is the Hessian product.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import Function, forward_ad
-from torch.utils._pytree import tree_map
+from torch.autograd import Function
 
-from softdtw.core import operators
-from softdtw.kernels import Grid
+from softdtw.core import debiasing, operators
+from softdtw.core.custom_functions import forward_rule, save, without_derivative
+from softdtw.core.operators import NO_DERIVATIVES, NOTHING_WANTED, mapped
+from softdtw.core.torch_private import FUNCTORCH_KEY, apply_quickly, is_transformed
+from softdtw.kernels import Derivatives, Grid, Variables
 
-Triple = Sequence[Any]  # something for each of x, y and the penalty, or None
+_NO_THIRD = "softdtw has two derivatives of the value and one of the alignment; this needs more"
 
 
 class _Setting(NamedTuple):
     """What a sweep depends on, other than its variables."""
 
-    metric: int
     grid: Grid
-    slopes: bool
+    wanted: Variables[bool]
+    debiased: bool
     dtype: torch.dtype
 
-    def grid_with(self, penalty: Tensor | None) -> tuple[Any, ...]:
-        return *self.grid[:2], penalty, *self.grid[3:]
+    def source(self) -> Any:
+        return debiasing if self.debiased else operators
+
+    def grid_with(self, penalties: Tensor | None) -> Grid:
+        return self.grid if penalties is None else self.grid._replace(penalties=penalties)
 
 
 def sweep(
-    x: Tensor, y: Tensor | None, metric: int, grid: Grid, slopes: bool, dtype: torch.dtype
-) -> Sequence[Tensor]:
-    """The value in `dtype` and then, if `slopes` is true, its slopes in `x` and any `y`."""
-    penalty = grid.penalty
-    slopes = slopes or (
-        torch.is_grad_enabled()
-        and any(each is not None and each.requires_grad for each in (x, y, penalty))
-    )
+    x: Tensor,
+    y: Tensor | None,
+    grid: Grid,
+    wanted: Variables[bool] = NOTHING_WANTED,
+    debiased: bool = False,
+    dtype: torch.dtype = torch.float64,
+) -> Sequence[Any]:
+    """The value in `dtype`, then the four gradients, of which those not `wanted` may be None.
+
+    If `debiased`, they are those of the divergence between two series, which has no alignment.
+    """
+    penalties, followed = grid.penalties, False
+    if torch.is_grad_enabled():
+        on_x, on_y = x.requires_grad, y is not None and y.requires_grad
+        on_penalties = penalties is not None and penalties.requires_grad
+        followed = on_x or on_y or on_penalties
+        wanted = Variables(
+            on_x or wanted.x, on_y or wanted.y, on_penalties or wanted.penalties, wanted.bias
+        )
     if torch.compiler.is_compiling():
         # Dynamo refuses a function with a forward-mode rule, and would feed zeros to the Hessian.
         # Behind an operator, it is traced by autograd itself.
-        return torch.ops.softdtw.sweep(x, y, metric, slopes, dtype, *grid)
-    return _Sweep.apply(x, y, penalty, _Setting(metric, grid, slopes, dtype))
+        flat = operators.flat_grid(grid)
+        value, *found = torch.ops.softdtw.sweep(x, y, *flat, list(wanted), debiased, dtype)
+        return value, *operators.placed(found, wanted)
+    setting = _Setting(grid, wanted, debiased, dtype)
+    if followed or is_transformed():
+        return apply_quickly(_Sweep, x, y, penalties, setting)
+    return _Sweep.forward(x, y, penalties, setting)
 
 
-def _traced_sweep(*arguments: Any) -> list[Tensor]:
-    x, y, metric, slopes, dtype, *rest = arguments
-    grid = Grid(*rest)
-    found = _Sweep.apply(x, y, grid.penalty, _Setting(metric, grid, slopes, dtype))
-    return [each for each in found[:3] if each is not None]
+def _traced_sweep(x: Tensor, y: Tensor | None, *arguments: Any) -> list[Tensor]:
+    *flat, wanted, debiased, dtype = arguments
+    grid = operators.grid_from(*flat)
+    found = _Sweep.apply(x, y, grid.penalties, _Setting(grid, Variables(*wanted), debiased, dtype))
+    return [each for each in found if each is not None]
 
 
 operators.library.define(
-    "sweep(Tensor x, Tensor? y, int metric, bool slopes, ScalarType dtype, "
-    f"{operators.GRID_SCHEMA}) -> Tensor[]"
+    f"sweep(Tensor x, Tensor? y, {operators.GRID_SCHEMA}, bool[] wanted, bool debiased, "
+    "ScalarType dtype) -> Tensor[]"
 )
-for _key in "CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode":
+for _key in "CompositeImplicitAutograd", FUNCTORCH_KEY:
     operators.library.impl("sweep", _traced_sweep, _key)
 
 
-def forward_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """A `jvp` method from `rule(ctx, saved, *tangents)`, which forward mode can follow in turn.
-
-    Torch turns forward mode off inside a `jvp`, so `jacfwd(jacfwd(f))` would be silently 0.
-    """
-
-    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        with forward_ad._set_fwd_grad_enabled(True):
-            saved = [
-                None if each is None else forward_ad.unpack_dual(each).primal
-                for each in ctx.saved_tensors
-            ]
-            return rule(ctx, saved, *tangents)
-
-    return jvp
-
-
-class _Batched(Function):
+class _Broadcasting(Function):
     """A function whose tensors broadcast, so that `vmap` only adds a batch dimension."""
 
     @classmethod
-    def apply(cls, *arguments: Any) -> Any:
-        if torch._C._are_functorch_transforms_active():
-            return super().apply(*arguments)
-        # What torch does here, less a search for default arguments that outlasts a small sweep.
-        arguments = torch._functorch.utils.unwrap_dead_wrappers(arguments)
-        return super(Function, cls).apply(*arguments)  # type: ignore[misc]
-
-    @classmethod
     def vmap(cls, _: Any, in_dims: Any, *arguments: Any) -> Any:  # type: ignore[override]
-        def batch_first(each: Any, dim: int | None) -> Any:
-            if not isinstance(each, Tensor):
-                return each
-            return each[None] if dim is None else each.movedim(dim, 0)
+        def batch_first(each: Any, dims: Any) -> Any:
+            if isinstance(each, Tensor):
+                return each[None] if dims is None else each.movedim(dims, 0)
+            if isinstance(each, tuple):
+                return getattr(each, "_make", tuple)(map(batch_first, each, dims))
+            return each
 
-        return cls.apply(*tree_map(batch_first, arguments, tuple(in_dims))), 0
+        return cls.apply(*batch_first(arguments, in_dims)), 0
 
 
-class _Sweep(_Batched):
-    """`(x, y, penalty, setting)` to the value and the three slopes."""
+class _Sweep(_Broadcasting):
+    """`(x, y, penalties, setting)` to the value and the four gradients."""
 
     @staticmethod
-    def forward(x: Tensor, y: Tensor | None, penalty: Tensor | None, setting: _Setting) -> Any:
-        grid, slope_x, slope_y, warps = setting.grid_with(penalty), None, None, None
-        if y is None and setting.slopes:
-            value, slope_x, warps = operators.cost_gradient(x, *grid)
-        elif y is None:
-            value = operators.cost_value(x, *grid)
-        elif setting.slopes:
-            value, slope_x, slope_y, warps = operators.series_gradient(x, y, setting.metric, *grid)
+    def forward(x: Tensor, y: Tensor | None, penalties: Tensor | None, setting: _Setting) -> Any:
+        grid = setting.grid_with(penalties)
+        if True in setting.wanted:
+            value, gradients = setting.source().gradient(x, y, grid, setting.wanted)
         else:
-            value = operators.series_value(x, y, setting.metric, *grid)
-        value = value.float() if setting.dtype == torch.float32 else value
-        return value, slope_x, slope_y, None if penalty is None else warps
+            value, gradients = setting.source().value(x, y, grid), NO_DERIVATIVES
+        return value.float() if setting.dtype == torch.float32 else value, *gradients
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        tensors, ctx.setting = inputs[:3] + output[1:], inputs[3]
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
+        ctx.setting = inputs[3]
+        save(ctx, *inputs[:3], *output[1:4])
         ctx.set_materialize_grads(False)
 
     @staticmethod
-    def _slopes(saved: Sequence[Any], setting: _Setting) -> Triple:
-        if setting.slopes:
+    def _gradients(
+        saved: Sequence[Any], setting: _Setting, needed: Sequence[bool]
+    ) -> Sequence[Any]:
+        if all(map(bool.__le__, needed[:3], setting.wanted)):
             return saved[3:]
-        # Forward mode and vmap give no sign beforehand that the slopes will be needed.
-        return _Sweep.apply(*saved[:3], setting._replace(slopes=True))[1:]
+        # Forward mode and vmap give no sign beforehand that a gradient will be needed.
+        wanted = Variables(needed[0], needed[1], needed[2], False)
+        return _Sweep.apply(*saved[:3], setting._replace(wanted=wanted))[1:4]
 
     @staticmethod
-    def backward(ctx: Any, weight: Tensor | None, *slope_weights: Tensor | None) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, weight: Tensor | None, *gradient_weights: Tensor | None) -> Any:  # type: ignore[override]
         saved, needed = ctx.saved_tensors, ctx.needs_input_grad
         grads: list[Any] = [None] * 4
         if weight is not None:
+            gradients = _Sweep._gradients(saved, ctx.setting, needed)
             weight = weight if weight.dtype == saved[0].dtype else weight.float()
-            spread = weight.view(*weight.shape, 1, 1)
-            for k, slope in enumerate(_Sweep._slopes(saved, ctx.setting)):
+            spread = weight[..., None, None]
+            for k in 0, 1, 2:
                 if needed[k]:
-                    grads[k] = slope * (weight if k == 2 else spread)
-        if any(each is not None for each in slope_weights):
-            for k, product in enumerate(_hessian_product(saved[:3], ctx.setting, slope_weights)):
+                    grads[k] = gradients[k] * (spread if k < 2 else weight[..., None])
+        if any([each is not None for each in gradient_weights]):  # noqa: C419
+            setting = ctx.setting._replace(wanted=Variables(*needed))
+            for k, product in enumerate(_hessian_product(saved[:3], setting, gradient_weights)):
                 if needed[k]:
                     grads[k] = product if grads[k] is None else grads[k] + product
         return tuple(grads)
@@ -151,74 +148,56 @@ class _Sweep(_Batched):
     @staticmethod
     @forward_rule
     def jvp(ctx: Any, saved: list[Any], *tangents: Any) -> Any:
-        setting, change = ctx.setting, 0
-        for k, slope in enumerate(_Sweep._slopes(saved, setting)):
-            if tangents[k] is not None:
-                term = (slope * tangents[k]).to(setting.dtype)
-                change = change + (term if k == 2 else term.sum((-2, -1)))
-        if not setting.slopes:
-            return change, None, None, None
-        return change, *_hessian_product(saved[:3], setting, tangents[:3])
+        setting, given, change = ctx.setting, [each is not None for each in tangents], 0
+        for k, gradient in enumerate(_Sweep._gradients(saved, setting, given)):
+            if given[k]:
+                term = (gradient * tangents[k]).to(setting.dtype)
+                change = change + term.sum((-2, -1) if k < 2 else -1)
+        if True not in setting.wanted:
+            return change, *NO_DERIVATIVES
+        return change, *_hessian_product(saved[:3], setting, tangents)
 
 
-def _hessian_product(variables: Triple, setting: _Setting, tangents: Triple) -> Triple:
-    """How the slopes move along the tangents, of which None stands for zero."""
-    guarded = [None if each is None else _NoThirdDerivative.apply(each) for each in variables]
-    filled = [
-        torch.zeros_like(variable) if tangent is None and variable is not None else tangent
-        for variable, tangent in zip(variables, tangents, strict=True)
-    ]
-    return _HessianProduct.apply(*guarded, setting, *filled)
+def _hessian_product(variables: Sequence[Any], setting: _Setting, tangents: Sequence[Any]) -> Any:
+    guarded = mapped(lambda each: without_derivative(_NO_THIRD, each), tuple(variables))
+    return apply_quickly(_HessianProduct, *guarded, setting, *tangents)
 
 
-class _HessianProduct(_Batched):
-    """`(x, y, penalty, setting, *tangents)`: linear and symmetric in the three tangents."""
+class _HessianProduct(_Broadcasting):
+    """`(x, y, penalties, setting, *tangents)`: linear and symmetric in the four tangents."""
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
-        x, y, penalty, setting, along_x, along_y, along_penalty = arguments
-        grid, moved_y = setting.grid_with(penalty), None
-        if penalty is None:
-            along_penalty = x.new_zeros((1,) * (x.ndim - 2))
-        if y is None:
-            moved_x, warps = operators.cost_hessian_product(x, along_x, along_penalty, *grid)
-        else:
-            moved_x, moved_y, warps = operators.series_hessian_product(
-                x, y, along_x, along_y, along_penalty, setting.metric, *grid
-            )
-        return moved_x, moved_y, None if penalty is None else warps
+        x, y, penalties, setting, along_x, along_y, along_penalties, along_bias = arguments
+
+        def product(*tangents: Tensor | None) -> Derivatives:
+            grid, along = setting.grid_with(penalties), Variables(*tangents)
+            return setting.source().hessian_product(x, y, grid, along, setting.wanted)
+
+        if along_x is None and along_y is None and along_bias is not None:
+            return tuple(product(None, None, along_penalties, along_bias))
+        along_x = torch.zeros_like(x) if along_x is None else along_x
+        along_y = torch.zeros_like(y) if along_y is None and y is not None else along_y
+        found = product(along_x, along_y, along_penalties, None)
+        if along_bias is None:
+            return tuple(found)
+        others = product(None, None, None, along_bias)
+        return tuple(None if a is None else a + b for a, b in zip(found, others, strict=True))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.setting = inputs[3]
-        ctx.save_for_backward(*inputs[:3])
-        ctx.save_for_forward(*inputs[:3])
+        save(ctx, *inputs[:3])
+        ctx.set_materialize_grads(False)
 
     @staticmethod
-    def backward(ctx: Any, *weights: Tensor) -> Any:
-        return *[None] * 4, *_HessianProduct.apply(*ctx.saved_tensors, ctx.setting, *weights)
+    def backward(ctx: Any, *weights: Tensor | None) -> Any:
+        setting = ctx.setting._replace(wanted=Variables(*ctx.needs_input_grad[4:]))
+        if True not in setting.wanted:
+            return (None,) * 8
+        return *[None] * 4, *_HessianProduct.apply(*ctx.saved_tensors, setting, *weights)
 
     @staticmethod
     @forward_rule
-    def jvp(ctx: Any, variables: Triple, *tangents: Tensor) -> Any:
+    def jvp(ctx: Any, variables: Sequence[Any], *tangents: Tensor | None) -> Any:
         return _HessianProduct.apply(*variables, ctx.setting, *tangents[4:])
-
-
-class _NoThirdDerivative(_Batched):
-    """The identity. It raises only if a derivative really has to pass through it."""
-
-    @staticmethod
-    def forward(variable: Tensor) -> Tensor:
-        return variable.view_as(variable)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        pass
-
-    @staticmethod
-    def backward(ctx: Any, *_: Any) -> Any:
-        raise NotImplementedError(
-            "softdtw has two derivatives of the value and one of the alignment; this needs more"
-        )
-
-    jvp = backward

@@ -10,37 +10,35 @@ import torch
 from torch import Tensor
 
 from softdtw.core.operators import library
+from softdtw.core.torch_private import assert_on_device
 
 
-def within(values: Tensor, least: int, most: int | None, name: str) -> Tensor:
-    """`values`, once each is known to be finite and from `least` to `most`.
+def finite_and_not_negative(values: Tensor, name: str) -> Tensor:
+    """`values`, once each is known to be finite and at least 0.
 
     On a GPU a bad value trips a device-side assertion, as a bad index does in torch.
     """
-    return torch.ops.softdtw.within(values, least, most, name)
+    return torch.ops.softdtw.finite_and_not_negative(values, name)
 
 
-def _within(values: Tensor, least: int, most: int | None, name: str) -> Tensor:
-    kept = values.clamp(least, most)
-    good = kept == values
-    if values.is_floating_point():
-        good &= values.isfinite()
-    wanted = f"finite and at least {least}" if most is None else f"from {least} to {most}"
+def _checked(values: Tensor, name: str) -> Tensor:
+    kept = values.clamp(0, torch.finfo(values.dtype).max)
+    good, message = kept == values, f"{name} must be finite and at least 0"
     if values.is_cuda:
-        torch._assert_async(good.all(), f"{name} must be {wanted}")
+        assert_on_device(good.all(), message)
     elif not good.all():
-        raise ValueError(f"{name} must be {wanted}, got {values[~good][0].item()}")
+        raise ValueError(f"{message}, got {values[~good][0].item()}")
     return kept
 
 
-def _within_mapped(_: Any, in_dims: Any, *arguments: Any) -> tuple[Tensor, int]:
-    return within(*arguments), in_dims[0]
+def _checked_in_vmap(_: Any, in_dims: Any, values: Tensor, name: str) -> tuple[Tensor, int]:
+    return finite_and_not_negative(values, name), in_dims[0]
 
 
-library.define("within(Tensor values, int least, SymInt? most, str name) -> Tensor")
-library.impl("within", _within, "CompositeExplicitAutograd")
-torch.library.register_fake("softdtw::within", lambda values, *_: values.clone(), lib=library)
-torch.library.register_vmap("softdtw::within", _within_mapped, lib=library)
+_NAME = library.define("finite_and_not_negative(Tensor values, str name) -> Tensor")
+library.impl(_NAME, _checked, "CompositeExplicitAutograd")
+torch.library.register_fake(f"softdtw::{_NAME}", lambda values, _: values.clone(), lib=library)
+torch.library.register_vmap(f"softdtw::{_NAME}", _checked_in_vmap, lib=library)
 
 
 def check_count(number: Any, name: str, least: int = 1) -> None:
@@ -91,3 +89,14 @@ def require_memory(size: float, device: torch.device, job: str, remedy: str) -> 
     if size > total:
         sizes = f"about {size / 1e9:,.0f} GB and {device} has {total / 1e9:,.0f} GB"
         raise MemoryError(f"{job} needs {sizes}; {remedy}")
+
+
+def require_table(batch: tuple[int, ...], n: int, m: int, like: Tensor) -> None:
+    """Refuse at once a batch of n × m tables for which, with their gradients, there is no room."""
+    require_memory(
+        3 * math.prod(batch) * n * m * like.element_size(),
+        like.device,
+        "a dense table of every pair's n × m cells",
+        "use shorter series or fewer at a time, or soft_dtw, dtw or warping_path with a named "
+        "cost, which need no table",
+    )

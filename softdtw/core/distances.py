@@ -5,25 +5,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from softdtw.core.autograd import forward_rule
-from softdtw.kernels import Metric
+from softdtw.core.custom_functions import compilable, forward_rule, save
+from softdtw.kernels import CostKind
 
 _FEW_FEATURES = 3
 
 
-def distance_table(x: Tensor, y: Tensor, metric: int) -> Tensor:
+def distance_table(x: Tensor, y: Tensor, kind: int) -> Tensor:
     """`[..., n, m]` from `[..., n, features]` and `[..., m, features]`; differentiable."""
     rounding: Tensor | float = 0.0  # the level below which a square cannot be told from 0
-    if metric == Metric.L1 or x.shape[-1] <= _FEW_FEATURES:
-        summed = _SumOverFeatures if torch.compiler.is_compiling() else _SumOverFeaturesWithJvp
-        table = summed.apply(x, y.view_as(y), metric != Metric.L1)  # Dynamo refuses x twice
+    if kind == CostKind.L1 or x.shape[-1] <= _FEW_FEATURES:
+        table = _sum_over_features(x, y.view_as(y), kind != CostKind.L1)  # Dynamo refuses x twice
     else:
         first, second = centred(x, y)
         own, other = first.square().sum(-1, keepdim=True), second.square().sum(-1, keepdim=True)
         left = torch.cat([-2 * first, own, torch.ones_like(own)], -1)
         right = torch.cat([second, torch.ones_like(other), other], -1)
         table, rounding = (left @ right.mT).to(x.dtype), 1e-14 * own.detach().to(x.dtype)
-    if metric != Metric.EUCLIDEAN:
+    if kind != CostKind.EUCLIDEAN:
         return table
     coincide = table <= rounding
     return table.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
@@ -39,22 +38,22 @@ def _differences(x: Tensor, y: Tensor, feature: int) -> Tensor:
     return x[..., :, None, feature] - y[..., None, :, feature]
 
 
-def _pulls_of_squares(weights: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    def pull(weights: Tensor, own: Tensor, other: Tensor) -> Tensor:
+def _gradients_of_squares(weights: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    def gradient(weights: Tensor, own: Tensor, other: Tensor) -> Tensor:
         sums = weights @ torch.nn.functional.pad(other, (0, 1), value=1)
         return (2 * (own * sums[..., -1:] - sums[..., :-1])).to(x.dtype)
 
     (first, second), weights = centred(x, y), weights.double()
-    return pull(weights, first, second), pull(weights.mT, second, first)
+    return gradient(weights, first, second), gradient(weights.mT, second, first)
 
 
-def _pulls_of_sizes(weights: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def _gradients_of_sizes(weights: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     for feature in range(x.shape[-1]):
-        pull = weights * _differences(x, y, feature).detach().sign_()
+        terms = weights * _differences(x, y, feature).detach().sign_()
         if feature == 0:  # one allocation: small results between the tables fragment the heap
-            on_x = pull.new_empty(*pull.shape[:-2], *x.shape[-2:])
-            on_y = pull.new_empty(*pull.shape[:-2], *y.shape[-2:])
-        on_x[..., feature], on_y[..., feature] = pull.sum(-1), -pull.sum(-2)
+            on_x = terms.new_empty(*terms.shape[:-2], *x.shape[-2:])
+            on_y = terms.new_empty(*terms.shape[:-2], *y.shape[-2:])
+        on_x[..., feature], on_y[..., feature] = terms.sum(-1), -terms.sum(-2)
     return on_x, on_y
 
 
@@ -77,23 +76,14 @@ class _SumOverFeatures(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor, bool], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:2])
+        save(ctx, *inputs[:2])
         ctx.squared = inputs[2]
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Any:  # type: ignore[override]
         x, y = ctx.saved_tensors
-        on_x, on_y = (_pulls_of_squares if ctx.squared else _pulls_of_sizes)(weights, x, y)
+        on_x, on_y = (_gradients_of_squares if ctx.squared else _gradients_of_sizes)(weights, x, y)
         return on_x.sum_to_size(x.shape), on_y.sum_to_size(y.shape), None
-
-
-class _SumOverFeaturesWithJvp(_SumOverFeatures):
-    """Apart, because `torch.compile` refuses a function that has a forward-mode rule."""
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor, bool], output: Tensor) -> None:
-        _SumOverFeatures.setup_context(ctx, inputs, output)
-        ctx.save_for_forward(*inputs[:2])
 
     @staticmethod
     @forward_rule
@@ -102,6 +92,9 @@ class _SumOverFeaturesWithJvp(_SumOverFeatures):
         change: Any = 0
         for feature in range(x.shape[-1]):
             differences = _differences(x, y, feature)
-            slopes = 2 * differences if ctx.squared else differences.sign()
-            change = change + slopes * _differences(along_x, along_y, feature)
+            gradients = 2 * differences if ctx.squared else differences.sign()
+            change = change + gradients * _differences(along_x, along_y, feature)
         return change
+
+
+_sum_over_features = compilable(_SumOverFeatures)

@@ -7,6 +7,14 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from softdtw.core.custom_functions import save, without_derivative
+from softdtw.core.torch_private import apply_quickly, is_transformed
+
+_NO_SECOND = (
+    "Gromov-DTW and the transport distances have no second derivative: their gradient holds the "
+    "optimal alignment or plan fixed"
+)
+
 
 def is_followed(*variables: Tensor) -> bool:
     """Whether autograd, in either mode, may ask for a derivative in any of the variables."""
@@ -16,21 +24,25 @@ def is_followed(*variables: Tensor) -> bool:
     )
 
 
-def with_slopes(value: Tensor, variables: Sequence[Tensor], slopes: Sequence[Tensor]) -> Tensor:
+def with_gradients(
+    value: Tensor, variables: Sequence[Tensor], gradients: Sequence[Tensor]
+) -> Tensor:
     """`value`, with the given first derivatives and an error in place of the second.
 
-    Each slope has the shape of its variable, which begins with the shape of `value`.
+    Each gradient has the shape of its variable, which begins with the shape of `value`.
     """
-    return _Envelope.apply(value, *variables, *slopes)
+    return apply_quickly(_FixedGradient, value, *variables, *gradients)
 
 
-def _slopes(ctx: Any) -> list[Tensor]:
+def _gradients(ctx: Any) -> list[Tensor]:
     saved = ctx.saved_tensors
-    variables, slopes = saved[: len(saved) // 2], saved[len(saved) // 2 :]
-    return [_NoDerivative.apply(slope, *variables) for slope in slopes]
+    variables, gradients = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+    if not (torch.is_grad_enabled() or is_transformed()):
+        return gradients
+    return [without_derivative(_NO_SECOND, gradient, *variables) for gradient in gradients]
 
 
-class _Envelope(torch.autograd.Function):
+class _FixedGradient(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
@@ -39,43 +51,21 @@ class _Envelope(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[1:])
-        ctx.save_for_forward(*inputs[1:])
+        save(ctx, *inputs[1:])
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:  # type: ignore[override]
         grads = [
-            slope * weight.to(slope.dtype)[(..., *[None] * (slope.ndim - weight.ndim))]
-            for slope in _slopes(ctx)
+            gradient * weight.to(gradient.dtype)[(..., *[None] * (gradient.ndim - weight.ndim))]
+            for gradient in _gradients(ctx)
         ]
         return None, *grads, *[None] * len(grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor) -> Any:
         return sum(
-            (slope * tangent)[..., None].flatten(tangents[0].ndim).sum(-1, dtype=tangents[0].dtype)
-            for slope, tangent in zip(_slopes(ctx), tangents[1:], strict=False)
+            (gradient * tangent)[..., None]
+            .flatten(tangents[0].ndim)
+            .sum(-1, dtype=tangents[0].dtype)
+            for gradient, tangent in zip(_gradients(ctx), tangents[1:], strict=False)
         )
-
-
-class _NoDerivative(torch.autograd.Function):
-    """A slope, tied to the variables. It raises only if a derivative has to pass through it."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(slope: Tensor, *_: Tensor) -> Tensor:
-        return slope.view_as(slope)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        pass
-
-    @staticmethod
-    def backward(ctx: Any, *_: Any) -> Any:
-        raise NotImplementedError(
-            "Gromov-DTW and the transport distances have no second derivative: their gradient "
-            "holds the optimal alignment or plan fixed"
-        )
-
-    jvp = backward

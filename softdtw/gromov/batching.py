@@ -2,17 +2,17 @@
 
 import math
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from softdtw.bands import Band, as_band
+from softdtw.bands import Band
+from softdtw.core.arrays import moved
 from softdtw.core.checks import broadcast_batches, check_count, check_stopping, require_memory
 from softdtw.core.eager import eager
-from softdtw.core.inputs import moved
-from softdtw.core.problem import non_negative
+from softdtw.core.options import PathOptions, non_negative
 from softdtw.gromov.chunk import Search, Solution, solve_piece
 from softdtw.gromov.solver import take
 from softdtw.gromov.spaces import Space
@@ -21,15 +21,6 @@ from softdtw.gromov.starts import landmarks
 STARTS, MAX_ITER, TOL = 5, 200, 1e-4
 # What one piece's series or matrices may take, over all starts.
 _PIECE_BYTES = {"cpu": 3 * 2**23, "cuda": 2**30}
-
-
-class SolverOptions(TypedDict, total=False):
-    """The options of the search; see `gromov_dtw`."""
-
-    band: Band
-    starts: int
-    max_iter: int
-    tol: float
 
 
 @eager
@@ -49,7 +40,8 @@ def solve(
     check_count(starts, "starts")
     check_stopping(max_iter, tol, least_steps=1)
     device = x.values.device
-    gamma, band = non_negative(gamma, "gamma", device), as_band(band, device)
+    gamma, radii = non_negative(gamma, "gamma", device), PathOptions(band=band).checked(device)[3]
+    band = band if radii is None else radii
     options = {"gamma": gamma, "band": band}
     shapes = {name: each.shape for name, each in options.items() if isinstance(each, Tensor)}
     batch = broadcast_batches(x=x.size.shape, y=y.size.shape, **shapes)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from softdtw.bands import Itakura
+from softdtw.bands import Band
 from softdtw.core import operators
-from softdtw.core.fixed_gradient import is_followed, with_slopes
-from softdtw.core.inputs import Batch
-from softdtw.core.problem import Problem
+from softdtw.core.fixed_gradient import is_followed, with_gradients
+from softdtw.core.options import PathOptions
 from softdtw.gromov.dense import Dense, path_table
-from softdtw.gromov.low_rank import SQUARED, Basis, LowRank
+from softdtw.gromov.low_rank import Basis, LowRank
 from softdtw.gromov.solver import Form, hard_search, soft_search, take
 from softdtw.gromov.spaces import Space
+from softdtw.kernels import Grid
 
 # Outside these, in the unit of a pair, γ no longer changes the alignment.
 _COLDEST, _HOTTEST = 1e-12, 1e15
@@ -38,7 +38,7 @@ class Search(NamedTuple):
 
     marks: list[Tensor]
     """The landmarks of both sides."""
-    band: int | Tensor | Itakura | None
+    band: Band
     max_iter: int
     tol: float
     aligned: bool
@@ -54,10 +54,8 @@ def solve_piece(x: Space, y: Space, gamma: float | Tensor, search: Search) -> So
         variables = tuple((each * scale).to(dtype if soft else torch.float64) for each in variables)
     rows, columns = (each.to(dtype) for each in search.marks)
     pairs, starts = rows.shape[:2]
-    ends = Batch(rows[:, 0], x.lengths), Batch(columns[:, 0], y.lengths)
-    grid = Problem.of_series(*ends, gamma=float(soft), band=search.band).grid
-    if grid.band is not None:
-        grid = grid._replace(band=grid.band.expand(pairs, -1, -1))
+    rule, _, _, radii = PathOptions(float(soft), search.band).checked(rows.device)
+    grid = Grid(rule, None, x.lengths, y.lengths, radii)
     fixed = variables[0].detach(), variables[1].detach(), grid, dtype
     form: Form = (
         LowRank(*fixed, basis) if x.has_points else Dense(*fixed, fixed[0] ** 2, fixed[1] ** 2)
@@ -66,7 +64,7 @@ def solve_piece(x: Space, y: Space, gamma: float | Tensor, search: Search) -> So
     owners = torch.arange(pairs * starts, device=rows.device) // starts
     trials = take(form, owners) if starts > 1 else form
     marks = rows.flatten(0, 1), columns.flatten(0, 1)
-    spans = operators.series_path(*marks, SQUARED, *trials.grid._replace(gamma=0.0))
+    spans = operators.path(*marks, trials.grid._replace(rule=rule._replace(gamma=0.0)))
     followed, alignment = is_followed(*variables), rows.new_empty(pairs, 0, 0)
     if soft:
         found = soft_search(form, trials, spans, search.max_iter, search.tol)
@@ -79,7 +77,7 @@ def solve_piece(x: Space, y: Space, gamma: float | Tensor, search: Search) -> So
         alignment = path_table(spans, columns.shape[2]).to(dtype) if search.aligned else alignment
         slopes = form.path_slopes(spans) if followed else ()
     if followed:
-        value = with_slopes(value, variables, slopes)
+        value = with_gradients(value, variables, slopes)
     broken = weight.isnan()
     alignment = alignment.masked_fill(broken.view(-1, 1, 1), math.nan)
     return Solution(value * weight, alignment, converged & ~broken, iterations)

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from softdtw.core import operators
-from softdtw.core.problem import Problem
-from softdtw.kernels import Grid
+from softdtw.kernels import Grid, Variables
+
+IN_X = Variables(True, False, False, False)
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:
@@ -87,12 +88,12 @@ class Dense(NamedTuple):
 
     def best_path(self, field: Tensor) -> Tensor:
         """The spans of the cheapest path."""
-        table = field.to(self.dtype)
-        return Problem(table, None, 0, self.grid, None, table.dtype, table.device).spans()
+        return operators.path(field.to(self.dtype), None, self.grid)
 
     def soft_plan(self, field: Tensor) -> tuple[Tensor, Tensor, Tensor | float]:
         """The mean and the entropy of the paths weighed by `exp(-field)`, and the mean's error."""
-        value, plan, _ = operators.cost_gradient.dispatch(field, *self.grid)
+        value, (plan, *_) = operators.gradient(field, None, self.grid, IN_X)
+        assert plan is not None
         return plan, dot(plan, field) - value, 0.0
 
     def alignment(self, field: Tensor, plan: Tensor) -> Tensor:

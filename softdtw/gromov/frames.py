@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softdtw.core.arrays import as_floats
 from softdtw.core.checks import broadcast_batches
 from softdtw.core.eager import eager
-from softdtw.core.fixed_gradient import is_followed, with_slopes
-from softdtw.core.inputs import as_floats
+from softdtw.core.fixed_gradient import is_followed, with_gradients
 
 _KEPT_PIXELS, _BLOCKS_ACROSS = 64, 8
 
@@ -59,7 +59,7 @@ def frame_wasserstein(x: Any, y: Any, shape: tuple[int, int] | None = None) -> T
     ends = torch.stack([codes // max(len(clouds), 1), codes % max(len(clouds), 1)], 1)
     squares, slopes = _transport(clouds.detach().numpy(), ends.tolist(), followed)
     if followed:
-        squares = with_slopes(squares, [clouds[ends]], [slopes])
+        squares = with_gradients(squares, [clouds[ends]], [slopes])
     same = squares <= 1e-12
     distances = squares.masked_fill(same, 1).sqrt().masked_fill(same, 0)
     found = distances[places].view(*batch, x.shape[-2], y.shape[-2])

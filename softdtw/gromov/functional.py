@@ -1,38 +1,27 @@
 """Gromov-DTW (Cohen, Luise, Terenin, Amos and Deisenroth, 2021)."""
 
-from typing import Any, Unpack
+from typing import Any
 
 from torch import Tensor
 
 from softdtw.bands import Band
+from softdtw.core.debiasing import debiased
 from softdtw.core.inputs import Lengths, Series, matched, rank_of
-from softdtw.divergences import debiased
-from softdtw.gromov.batching import MAX_ITER, STARTS, TOL, Solution, SolverOptions, solve
+from softdtw.gromov.batching import MAX_ITER, STARTS, TOL, Solution, solve
 from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of, stacked
-
-
-class Options(SolverOptions, total=False):
-    """The keyword options of `gromov_dtw`."""
-
-    distance: Distance
-    rescale: bool
-    x_lengths: Lengths
-    y_lengths: Lengths
 
 
 def _spaces(
     x: Series,
     y: Series,
-    distance: Distance = "sqeuclidean",
-    rescale: bool = True,
-    x_lengths: Lengths = None,
-    y_lengths: Lengths = None,
-    **search: Any,
-) -> tuple[Space, Space, dict[str, Any]]:
-    """The two sides, and the options that are left for the solver."""
+    distance: Distance,
+    rescale: bool,
+    x_lengths: Lengths,
+    y_lengths: Lengths,
+) -> tuple[Space, Space]:
     within_x, within_y = per_side(distance)
     x, y = matched(as_side(x, x_lengths, within_x, "x"), as_side(y, y_lengths, within_y, "y"))
-    return space_of(x, within_x, rescale, "x"), space_of(y, within_y, rescale, "y"), search
+    return space_of(x, within_x, rescale, "x"), space_of(y, within_y, rescale, "y")
 
 
 def gromov_dtw(
@@ -79,13 +68,24 @@ def gromov_dtw(
     >>> bool(softdtw.gromov_dtw(x, turned_and_slowed) < 1e-6)
     True
     """
-    first, second, _ = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
+    first, second = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
     found = solve(first, second, gamma, band=band, starts=starts, max_iter=max_iter, tol=tol)
     return first.result(found.value)
 
 
 def gromov_dtw_divergence(
-    x: Series, y: Series, gamma: float | Tensor = 1.0, **options: Unpack[Options]
+    x: Series,
+    y: Series,
+    gamma: float | Tensor = 1.0,
+    *,
+    distance: Distance = "sqeuclidean",
+    rescale: bool = True,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    starts: int = STARTS,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
 ) -> Tensor:
     """Soft Gromov-DTW less half of each series' value against itself: `[...]`, 0 at `x == y`.
 
@@ -94,13 +94,14 @@ def gromov_dtw_divergence(
     >>> x, y = torch.randn(4, 30, 2, requires_grad=True), torch.randn(4, 40, 7)
     >>> softdtw.gromov_dtw_divergence(x, y).sum().backward()
     """
-    first, second, search = _spaces(x, y, **options)
-    options_are_shared = not (rank_of(gamma) or rank_of(search.get("band")))
+    first, second = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
+    search: Any = {"band": band, "starts": starts, "max_iter": max_iter, "tol": tol}
+    options_are_shared = not (rank_of(gamma) or rank_of(band))
     if options_are_shared and _alike(first, second):  # one search costs less than three
-        rows, columns = stacked(first, first, second), stacked(second, first, second)
+        rows, columns = stacked(first, first, second), stacked(first, second, second)
         terms = solve(rows, columns, gamma, **search).value.unbind()
     else:
-        sides = (first, second), (first, first), (second, second)
+        sides = (first, first), (first, second), (second, second)
         terms = tuple(solve(*each, gamma, **search).value for each in sides)
     return first.result(debiased(*terms))
 
@@ -110,7 +111,18 @@ def _alike(first: Space, second: Space) -> bool:
 
 
 def gromov_alignment(
-    x: Series, y: Series, gamma: float | Tensor = 0.0, **options: Unpack[Options]
+    x: Series,
+    y: Series,
+    gamma: float | Tensor = 0.0,
+    *,
+    distance: Distance = "sqeuclidean",
+    rescale: bool = True,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    band: Band = None,
+    starts: int = STARTS,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
 ) -> Solution:
     """`gromov_dtw` with its workings: `(value, alignment, converged, iterations)`.
 
@@ -123,6 +135,7 @@ def gromov_alignment(
             [0., 1., 1., 0.],
             [0., 0., 0., 1.]])
     """
-    first, second, search = _spaces(x, y, **options)
+    first, second = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
+    search: Any = {"band": band, "starts": starts, "max_iter": max_iter, "tol": tol}
     found = solve(first, second, gamma, True, **search)
     return Solution(first.result(found.value), *(each.to(first.device) for each in found[1:]))

@@ -17,11 +17,11 @@ import torch
 from torch import Tensor
 
 from softdtw.core import operators
-from softdtw.core.inputs import moved
+from softdtw.core.arrays import moved
 from softdtw.gromov.dense import dot, norm, path_cells
-from softdtw.kernels import Grid, Metric
+from softdtw.kernels import Grid, Variables
 
-SQUARED = int(Metric.SQEUCLIDEAN)
+_IN_BOTH, _ALIGNMENT = Variables(True, True, False, False), Variables(False, False, False, True)
 # Added to a field's diagonal, times its trace, so that rounding cannot make it indefinite.
 _RIDGE = {torch.float32: 1e-8, torch.float64: 1e-13}
 
@@ -87,7 +87,7 @@ class LowRank(NamedTuple):
     def best_path(self, field: Tensor) -> Tensor:
         """The spans of the cheapest path."""
         root = self._root(field, torch.float64)  # the plan of a path owes nothing to a sweep
-        return operators.series_path(*self._embedded(root), SQUARED, *self.grid)
+        return operators.path(*self._embedded(root), self.grid)
 
     def on_path(self, spans: Tensor) -> tuple[Tensor, Tensor]:
         """F and G of one path."""
@@ -109,10 +109,11 @@ class LowRank(NamedTuple):
 
     def alignment(self, field: Tensor, plan: Tensor) -> Tensor:
         """`[pairs, n, m]`: the soft plan of a field, as a table."""
-        x, y = (each.double() for each in self._embedded(self._root(field)))
-        return operators.cost_gradient.dispatch(
-            torch.cdist(x, y).square_().to(self.dtype), *self.grid
-        )[1]
+        found = operators.gradient(*self._embedded(self._root(field)), self.grid, _ALIGNMENT)[
+            1
+        ].bias
+        assert found is not None
+        return found
 
     def path_slopes(self, spans: Tensor) -> tuple[Tensor, Tensor]:
         """The derivatives of F in `x` and `y`, on one path."""
@@ -146,7 +147,9 @@ class LowRank(NamedTuple):
 
     def _pulls(self, root: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Soft-DTW, then `2 Σ A w L` over each row, and its negative over each column."""
-        return operators.series_gradient.dispatch(*self._embedded(root), SQUARED, *self.grid)[:3]
+        value, (on_x, on_y, *_) = operators.gradient(*self._embedded(root), self.grid, _IN_BOTH)
+        assert on_x is not None and on_y is not None
+        return value, on_x, on_y
 
     def _path_cells(self, spans: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The path's w on each antidiagonal, 0 on those it skips, and their flat indices."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from softdtw.core.operators import mapped
 from softdtw.gromov.dense import Dense, dot, norm
 from softdtw.gromov.low_rank import LowRank
 
@@ -54,9 +55,7 @@ State = TypeVar("State", Hard, Soft)
 
 def take(batch: Any, index: Tensor) -> Any:
     """Some of the pairs of a form, a grid or a state."""
-    if isinstance(batch, tuple):
-        return type(batch)(*[take(each, index) for each in batch])
-    return batch.index_select(0, index) if isinstance(batch, Tensor) else batch
+    return mapped(lambda each: each.index_select(0, index), batch)
 
 
 def hard_search(form: Form, trials: Form, spans: Tensor, max_iter: int) -> Hard:

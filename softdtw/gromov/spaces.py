@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from softdtw.core.costs import METRICS, Cost, as_metric, cost_table
+from softdtw.core.arrays import as_floats
+from softdtw.core.costs import KINDS, Cost, as_kind, cost_table
 from softdtw.core.eager import eager
-from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_floats, is_ragged
-from softdtw.core.problem import near_kernels
-from softdtw.kernels import Metric
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, is_ragged
+from softdtw.kernels import CostKind
 
 Distance = Cost | tuple[Cost, Cost]
 # Lengths have no say in this choice, so that padding cannot change a result.
@@ -89,7 +89,7 @@ def stacked(*spaces: Space) -> Space:
 def per_side(distance: Distance) -> tuple[Cost, Cost]:
     """The checked distance within x, and that within y."""
     sides = tuple(distance) if isinstance(distance, list | tuple) else (distance, distance)
-    names = (*METRICS, "precomputed")
+    names = (*KINDS, "precomputed")
     if len(sides) != 2 or not all(
         callable(each) or (isinstance(each, str) and each in names) for each in sides
     ):
@@ -102,7 +102,7 @@ def per_side(distance: Distance) -> tuple[Cost, Cost]:
 
 def is_squared(distance: Cost) -> bool:
     """Whether a distance is known to be a squared Euclidean one between some points."""
-    return isinstance(distance, str) and METRICS.get(distance) == Metric.SQEUCLIDEAN
+    return isinstance(distance, str) and KINDS.get(distance) == CostKind.SQEUCLIDEAN
 
 
 def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batch:
@@ -123,7 +123,7 @@ def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> S
     if callable(distance):
         series = Batch(cost_table(series, series, distance, "distance"), series.lengths)
         distance = "precomputed"
-    series = near_kernels(series)
+    series = series.near_kernels()
     has_points = is_squared(distance) and series.values.shape[-1] <= _MOST_FEATURES_AS_POINTS
     if has_points:
         values = _centred_points(series, distance)
@@ -165,7 +165,7 @@ def _matrix(series: Batch, distance: str, name: str) -> Tensor:
 def _centred_points(series: Batch, distance: str) -> Tensor:
     """The padding lies at the centre, where it cannot be an end of the largest distance."""
     filled = Batch(series.filled().double(), None)
-    points = as_metric(filled, filled, distance)[0]
+    points = as_kind(filled, filled, distance)[0]
     mask = series.mask()[..., None]
     # The first step goes first so that a constant series becomes exactly 0.
     points = (points - points[..., :1, :].detach()).where(mask, 0)

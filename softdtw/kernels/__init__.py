@@ -81,6 +81,10 @@ class Grid(NamedTuple):
     radii: Tensor | None = None
     """`[...]` int64, at least 0: each pair's own radius, in place of the rule's, which is 0."""
 
+    def is_shared(self) -> bool:
+        """Whether the rule is all there is, and no pair has anything of its own."""
+        return self.penalties is self.x_lengths is self.y_lengths is self.radii is None
+
 
 class Variables(NamedTuple, Generic[Each]):
     """Something for each quantity in which the value can be differentiated."""

@@ -1,13 +1,22 @@
 """The DILATE loss of Le Guen and Thome (2019)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from softdtw.bands import Band
 from softdtw.core.costs import Cost
-from softdtw.core.inputs import Batch, Lengths, Series, as_pair
+from softdtw.core.debiasing import debiased
+from softdtw.core.inputs import Batch, Lengths, Series
+from softdtw.core.options import PathOptions
 from softdtw.core.problem import Problem
-from softdtw.nn.base import Loss, refuse_ambiguous
+from softdtw.nn.base import Loss, check_options
+from softdtw.nn.inputs import as_loss_pair
+from softdtw.steps import StepRule
+
+_GAMMA = 0.01
+_HAVE_UNITS = ("sqeuclidean", "euclidean", "l1")
 
 
 class DILATELoss(Loss):
@@ -15,42 +24,89 @@ class DILATELoss(Loss):
 
     The shape term is soft-DTW. The timing term sums `(i / n - j / m)²` over the soft alignment,
     with each pair's own lengths, so a forecast pays for having the right shape too early or late.
-    The other options are those of `SoftDTWLoss`.
+
+    Args:
+        gamma: a number gives the published loss, whose two terms are in balance only for series of
+            about unit size. None divides both sides by the standard deviation of the batch's
+            targets, `y`, and takes γ = 0.01, so that the units do not matter.
+        divergence: subtract half of each side's loss against itself, so that `x == y` gives 0.
+
+    The other options, and the call, are those of `SoftDTWLoss`.
 
     >>> forecast, truth = torch.randn(8, 20, 1, requires_grad=True), torch.randn(8, 20, 1)
-    >>> softdtw.nn.DILATELoss(alpha=0.5, gamma=0.01)(forecast, truth).backward()
+    >>> softdtw.nn.DILATELoss(alpha=0.5)(forecast, truth).backward()
     """
+
+    steps: StepRule = None  # a pickle of release 0.1.0 has neither
+    divergence = False
 
     def __init__(
         self,
         alpha: float = 0.5,
-        gamma: float | Tensor = 0.01,
+        gamma: float | Tensor | None = None,
         reduction: str = "mean",
         *,
+        divergence: bool = False,
         cost: Cost = "sqeuclidean",
         band: Band = None,
         warp_penalty: float | Tensor = 0.0,
+        steps: StepRule = None,
     ) -> None:
-        super().__init__(reduction, gamma=gamma, cost=cost, band=band, warp_penalty=warp_penalty)
+        super().__init__(reduction)
         if not 0 <= alpha <= 1:
             raise ValueError(f"alpha must be from 0 to 1, got {alpha}")
-        self.alpha = alpha
+        self.alpha, self.gamma, self.divergence, self.cost = alpha, gamma, divergence, cost
+        self.band, self.warp_penalty, self.steps = band, warp_penalty, steps
+        check_options(cost, self._options())
+
+    def _options(self) -> PathOptions:
+        gamma = _GAMMA if self.gamma is None else self.gamma
+        return PathOptions(gamma, self.band, self.warp_penalty, self.steps)
 
     def forward(
-        self, x: Series, y: Series, x_lengths: Lengths = None, y_lengths: Lengths = None
+        self,
+        x: Series,
+        y: Series,
+        x_lengths: Lengths = None,
+        y_lengths: Lengths = None,
+        mask: Any = None,
     ) -> Tensor:
         """The loss of padded batches, lists of series or `PackedSequence`s."""
-        refuse_ambiguous(x=x, y=y)
-        x, y = as_pair(x, y, x_lengths, y_lengths)
-        problem = Problem.with_table(x, y, **self.options())
+        x, y, counted = as_loss_pair(x, y, x_lengths, y_lengths, mask)
+        if self.gamma is None and self.cost in _HAVE_UNITS and y.values.numel():
+            unit = _deviation(y, counted)
+            x, y = (Batch(each.filled() / unit, each.lengths) for each in (x, y))
+        losses = self._published(x, y)
+        if self.divergence:
+            losses = debiased(self._published(x, x), losses, self._published(y, y))
+        return self.reduce(losses, counted)
+
+    def _published(self, x: Batch, y: Batch) -> Tensor:
+        problem = Problem.of_series(x, y, self.cost, self._options())
         shape, alignment = map(problem.result, problem.value_and_alignment())
-        lag = _progress(x)[..., :, None] - _progress(y)[..., None, :]
-        timing = (alignment * lag.square()).sum((-2, -1))
-        return self.reduce(self.alpha * shape + (1 - self.alpha) * timing)
+        lags = (_progress(x)[..., :, None] - _progress(y)[..., None, :]).square()
+        return (alignment * lags).sum((-2, -1)).lerp(shape, self.alpha)
+
+
+def _deviation(series: Batch, counted: Tensor | None) -> Tensor:
+    """The root of the features' mean variance over all steps; for constant series, their size."""
+    steps = series.filled().flatten(0, -2)
+    if series.lengths is None:
+        variance, mean = torch.var_mean(steps, 0, correction=0)
+    else:
+        kept = series.mask() if counted is None else series.mask() & counted[..., None]
+        weights = (kept / kept.sum().clamp_min(1)).reshape(-1, 1)
+        mean = (weights * steps).sum(0)
+        variance = (weights * (steps - mean).square()).sum(0)
+    square = variance.mean()
+    square = square.where(square > 1e-12 * (size := mean.square().mean()), size)
+    return square.where(square > 0, 1).sqrt()
 
 
 def _progress(series: Batch) -> Tensor:
     """Each step's index over its series' length."""
-    values = series.values
-    steps = torch.arange(values.shape[-2], dtype=values.dtype, device=values.device)
-    return steps / (len(steps) if series.lengths is None else series.lengths[..., None])
+    values, steps = series.values, series.values.shape[-2]
+    like: Any = {"dtype": values.dtype, "device": values.device}
+    if series.lengths is None:
+        return torch.linspace(0, 1 - 1 / steps, steps, **like)
+    return torch.arange(steps, **like) / series.lengths[..., None]

@@ -1,13 +1,18 @@
 """Gromov-DTW as a loss module."""
 
+from typing import Any
+
 from torch import Tensor
 
 from softdtw.bands import Band
-from softdtw.core.inputs import Lengths, Series
+from softdtw.core.checks import check_count, check_stopping
+from softdtw.core.inputs import Lengths, Series, refuse_channels_first
+from softdtw.core.options import PathOptions
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
 from softdtw.gromov.batching import MAX_ITER, STARTS, TOL
-from softdtw.gromov.spaces import Distance, per_side
-from softdtw.nn.base import Loss, refuse_ambiguous
+from softdtw.gromov.spaces import Distance, as_side, per_side
+from softdtw.nn.base import Loss, check_options
+from softdtw.nn.inputs import batched, mean_length, with_gaps, without_masked
 
 
 class GromovDTWLoss(Loss):
@@ -17,12 +22,16 @@ class GromovDTWLoss(Loss):
         gamma: the temperature. An `nn.Parameter` is trained with the model.
         divergence: use `gromov_dtw_divergence`, which is 0 at `x == y`, rather than `gromov_dtw`.
         reduction: `"mean"` or `"sum"` over the pairs, or `"none"`.
+        divide_by_length: divide each pair's loss by the square of its mean length, since it is a
+            sum over every two cells of the path.
 
     The other options are those of `gromov_dtw`.
 
     >>> prediction, target = torch.randn(8, 50, 2, requires_grad=True), torch.randn(8, 60, 5)
     >>> softdtw.nn.GromovDTWLoss()(prediction, target).backward()
     """
+
+    divide_by_length = False  # a pickle of release 0.1.0 has none
 
     def __init__(
         self,
@@ -36,30 +45,50 @@ class GromovDTWLoss(Loss):
         starts: int = STARTS,
         max_iter: int = MAX_ITER,
         tol: float = TOL,
+        divide_by_length: bool = False,
     ) -> None:
-        super().__init__(
-            reduction,
-            gamma=gamma,
-            rescale=rescale,
-            band=band,
-            starts=starts,
-            max_iter=max_iter,
-            tol=tol,
-        )
-        self.divergence = divergence
+        super().__init__(reduction)
+        self.gamma, self.divergence, self.rescale, self.band = gamma, divergence, rescale, band
+        self.starts, self.max_iter, self.tol = starts, max_iter, tol
+        self.divide_by_length = divide_by_length
         # Apart, so that a distance that is a module is registered even as one of a pair.
         self.x_distance, self.y_distance = per_side(distance)
+        check_options("sqeuclidean", PathOptions(gamma, band))
+        check_count(starts, "starts")
+        check_stopping(max_iter, tol, least_steps=1)
 
     def forward(
-        self, x: Series, y: Series, x_lengths: Lengths = None, y_lengths: Lengths = None
+        self,
+        x: Series,
+        y: Series,
+        x_lengths: Lengths = None,
+        y_lengths: Lengths = None,
+        mask: Any = None,
     ) -> Tensor:
-        """The loss of padded batches, lists of series or `PackedSequence`s."""
+        """The loss of padded batches, lists of series or `PackedSequence`s.
+
+        `mask` is that of `SoftDTWLoss`.
+        """
         distance = self.x_distance, self.y_distance
-        sides = zip("xy", (x, y), distance, strict=True)
-        refuse_ambiguous(**{name: each for name, each, kind in sides if kind != "precomputed"})
-        loss = gromov_dtw_divergence if self.divergence else gromov_dtw
-        return self.reduce(
-            loss(
-                x, y, distance=distance, x_lengths=x_lengths, y_lengths=y_lengths, **self.options()
-            )
+        matrices = distance[0] == "precomputed", distance[1] == "precomputed"
+        x, y = x if matrices[0] else batched(x, "x"), y if matrices[1] else batched(y, "y")
+        x, y = (x, y) if mask is None else (with_gaps(x, "x"), with_gaps(y, "y"))
+        x, y = as_side(x, x_lengths, distance[0], "x"), as_side(y, y_lengths, distance[1], "y")
+        refuse_channels_first(x, y)
+        counted = None
+        if mask is not None:
+            x, y, counted = without_masked(x, y, mask, matrices)
+        losses = (gromov_dtw_divergence if self.divergence else gromov_dtw)(
+            x,
+            y,
+            self.gamma,
+            distance=distance,
+            rescale=self.rescale,
+            band=self.band,
+            starts=self.starts,
+            max_iter=self.max_iter,
+            tol=self.tol,
         )
+        if self.divide_by_length:
+            losses = losses / mean_length(x, y) ** 2
+        return self.reduce(losses, counted)

@@ -1,18 +1,22 @@
 """A layer that describes a series by the patterns it contains."""
 
-from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from softdtw.core.arrays import as_floats
+from softdtw.core.checks import check_count
 from softdtw.core.costs import Cost
-from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_floats, as_set, matched
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_set, matched
+from softdtw.core.options import PathOptions
 from softdtw.core.problem import Problem
-from softdtw.nn.base import refuse_ambiguous
+from softdtw.nn.base import WithOptions, check_options
+from softdtw.nn.inputs import batched
+from softdtw.steps import StepRule
 
 
-class PatternEmbedding(torch.nn.Module):
+class PatternEmbedding(WithOptions):
     """A series' similarity to each of `count` learned patterns, wherever it matches best.
 
     The similarity is minus subsequence soft-DTW, divided by the pattern's length: higher is
@@ -26,6 +30,7 @@ class PatternEmbedding(torch.nn.Module):
         gamma: the temperature. An `nn.Parameter` is trained with the model.
         cost: as in `soft_dtw`.
         warp_penalty: as in `soft_dtw`. It keeps a pattern from matching just a step or two.
+        steps: as in `soft_dtw`, with the pattern as x.
 
     Attributes:
         patterns: the parameter, `[count, length, features]`.
@@ -37,6 +42,7 @@ class PatternEmbedding(torch.nn.Module):
     """
 
     lengths: Tensor
+    steps: StepRule = None  # a pickle of release 0.1.0 has none
 
     def __init__(
         self,
@@ -47,18 +53,27 @@ class PatternEmbedding(torch.nn.Module):
         gamma: float | Tensor = 0.1,
         cost: Cost = "sqeuclidean",
         warp_penalty: float | Tensor = 0.0,
+        steps: StepRule = None,
     ) -> None:
         super().__init__()
         for name, size in (("count", count), ("length", length), ("features", features)):
-            if not isinstance(size, Integral) or size < 1:
-                raise ValueError(f"{name} must be an integer of at least 1, got {size!r:.60}")
+            check_count(size, name)
+        check_options(cost, PathOptions(gamma, None, warp_penalty, steps))
         walks = torch.randn(count, length, features).cumsum(1) * (2 / length) ** 0.5
         self.patterns = torch.nn.Parameter(walks)
         self.register_buffer("lengths", torch.full((count,), length))
-        self.gamma, self.cost, self.warp_penalty = gamma, cost, warp_penalty
+        self.gamma, self.cost, self.warp_penalty, self.steps = gamma, cost, warp_penalty, steps
 
     @classmethod
-    def from_patterns(cls, patterns: Series, **options: Any) -> Self:
+    def from_patterns(
+        cls,
+        patterns: Series,
+        *,
+        gamma: float | Tensor = 0.1,
+        cost: Cost = "sqeuclidean",
+        warp_penalty: float | Tensor = 0.0,
+        steps: StepRule = None,
+    ) -> Self:
         """Start from a copy of `[count, length]`, `[count, length, features]` or a list.
 
         The patterns in a list may differ in length. The options are those of the constructor.
@@ -71,7 +86,10 @@ class PatternEmbedding(torch.nn.Module):
         values = given.filled().detach().clone()
         if not values.isfinite().all():
             raise ValueError("patterns must be finite; pass a list if their lengths differ")
-        embedding = cls(*values.shape, **options)
+        count, length, features = values.shape
+        embedding = cls(
+            count, length, features, gamma=gamma, cost=cost, warp_penalty=warp_penalty, steps=steps
+        )
         embedding.patterns = torch.nn.Parameter(values)
         embedding.lengths = given.counts().clone()
         return embedding
@@ -92,13 +110,12 @@ class PatternEmbedding(torch.nn.Module):
         [[1, 5], [5, 6]]
         """
         problem = self._problem(x, lengths, gamma=0.0)
-        start, stop = problem.spans().to(problem.device).long().unbind(-1)
+        start, stop = problem.spans().to(problem.like.device).long().unbind(-1)
         return torch.stack([start[..., 0], stop.amax(-1)], -1)
 
     def _problem(self, x: Series, lengths: Lengths, gamma: float | Tensor) -> Problem:
         """Every pattern against every series, by broadcasting."""
-        refuse_ambiguous(x=x)
-        series = as_batch(x, lengths, "x", "lengths")
+        series = as_batch(batched(x, "x", one_series=True), lengths, "x", "lengths")
         features, expected = series.values.shape[-1], self.patterns.shape[-1]
         if not series.values.numel():  # an empty list says nothing of its features
             empty = self.patterns.new_empty(*series.values.shape[:-1], expected)
@@ -113,9 +130,7 @@ class PatternEmbedding(torch.nn.Module):
         return Problem.of_series(
             *matched(patterns, Batch(series.values.unsqueeze(-3), counts), ("the layer", "x")),
             self.cost,
-            gamma=gamma,
-            warp_penalty=self.warp_penalty,
-            subsequence=True,
+            PathOptions(gamma, None, self.warp_penalty, self.steps, subsequence=True),
         )
 
     def extra_repr(self) -> str:

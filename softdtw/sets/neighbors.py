@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from softdtw.bands import Itakura, as_band, column_ranges
-from softdtw.core.inputs import Lengths, Series, as_set
+from softdtw.bands import Itakura
+from softdtw.core.inputs import Lengths, Series, as_set, refuse_channels_first, refuse_nan
+from softdtw.core.options import column_ranges
 from softdtw.core.progress import progress_bar
 from softdtw.functional import dtw
 from softdtw.sets.comparison import Comparison
-from softdtw.sets.metrics import MetricFunction
+from softdtw.sets.metrics import DTWMetric, Metric, MetricFunction, as_metric
 
 _QUERIES, _REFERENCES = 256, 8192  # the part of the matrix that is held at a time
 _CELLS_WORTH_A_BOUND = 10**7
@@ -32,9 +33,9 @@ def nearest_neighbors(
 ) -> tuple[Tensor, Tensor]:
     """The `k` references nearest to each query: `(values, indices)`, both `[queries, k]`.
 
-    The search is exact and streams over the references. The nearest comes first, ties go to the
-    lower index, and NaN comes last. The values are differentiable. The other arguments are those
-    of `pairwise`, with the queries as `xs`.
+    The search is exact and streams over the references. The nearest comes first, and ties go to the
+    lower index. The values are differentiable. The other arguments are those of
+    `pairwise`, with the queries as `xs`.
 
     >>> references = torch.randn(100, 30)
     >>> softdtw.nearest_neighbors(references[7:9], references, band=3)[1]
@@ -48,19 +49,24 @@ def nearest_neighbors(
         raise ValueError(f"k must be from 1 to the number of references, {q}, got {k!r}")
     if not p:
         return xs.values.new_empty(0, k), xs.values.new_empty(0, k, dtype=torch.int64)
-    comparison = Comparison(xs, ys, metric, options)
+    refuse_channels_first(xs, ys)
+    resolved = as_metric(metric, options)
+    if type(resolved) is not Metric:  # a user's own metric may know what to do with gaps
+        refuse_nan(xs, "queries")
+        refuse_nan(ys, "references")
+    comparison = Comparison(xs, ys, resolved)
     with torch.no_grad(), progress_bar(progress, p * q, "neighbours", "pair") as bar:
         comparison.on_pairs = bar.update
         found = [_search(comparison, range(p)[i : i + _QUERIES], k) for i in range(0, p, _QUERIES)]
     values, indices = (torch.cat(parts) for parts in zip(*found, strict=True))
-    if comparison.training():
+    if comparison.training:
         rows = torch.arange(p, device=indices.device).repeat_interleave(k)
         values = comparison.at(rows, indices.flatten()).view(p, k)
-    return values, indices
+    return values.to(xs.values.device), indices.to(xs.values.device)
 
 
 def _search(comparison: Comparison, rows: range, k: int) -> tuple[Tensor, Tensor]:
-    best = comparison.xs.values.new_empty(len(rows), 0)
+    best = comparison.xs.values.new_empty(len(rows), 0, device=comparison.device)
     indices = best.long()
     envelopes = _envelopes(comparison, rows) if _bound_pays(comparison) else None
     for start in range(0, comparison.shape[1], _REFERENCES):
@@ -76,13 +82,13 @@ def _search(comparison: Comparison, rows: range, k: int) -> tuple[Tensor, Tensor
 
 
 def _bound_pays(comparison: Comparison) -> bool:
-    options, xs, ys = comparison.options, comparison.xs, comparison.ys
+    metric, xs, ys = comparison.metric, comparison.xs, comparison.ys
     return (
-        comparison.metric is dtw
-        and comparison.device.type == "cpu"
-        and isinstance(options.get("band"), Integral | Itakura)
-        and options.get("cost", "sqeuclidean") in ("sqeuclidean", "l1")
-        and not (options.get("subsequence") or comparison.per_pair)
+        isinstance(metric, DTWMetric)
+        and metric.is_plain_dtw
+        and xs.values.is_cpu
+        and isinstance(metric.path_options.band, Integral | Itakura)
+        and metric.cost in ("sqeuclidean", "l1")
         and xs.lengths is None
         and ys.lengths is None
         and xs.values.shape[2] == ys.values.shape[2]
@@ -93,8 +99,8 @@ def _bound_pays(comparison: Comparison) -> bool:
 def _envelopes(comparison: Comparison, rows: range) -> tuple[Tensor, Tensor]:
     """The least and greatest of each query over the steps that a reference's step may match."""
     queries, m = comparison.xs.values[rows.start : rows.stop], comparison.ys.values.shape[1]
-    band: Any = as_band(comparison.options["band"], queries.device)
-    start, stop = column_ranges(band, m, queries.shape[1], m, queries.device).long().T
+    band = comparison.metric.options["band"]
+    start, stop = torch.from_numpy(column_ranges(band, m, queries.shape[1])).T
     # Two windows of a power of two cover any range, so each doubling serves the ranges it fits.
     windows, span = torch.cat([queries, -queries]), 1
     lowest = windows.new_empty(len(windows), m, windows.shape[2])
@@ -116,7 +122,7 @@ def _pruned_block(
     from softdtw.kernels.cpu.bounds import lb_keogh
 
     references = comparison.ys.values[columns.start : columns.stop]
-    squared = comparison.options.get("cost") != "l1"
+    squared = comparison.metric.options.get("cost") != "l1"
     rounding = 1 - 4 * torch.finfo(best.dtype).eps * references[0].numel()
     bounds, order = (lb_keogh(*envelopes, references, squared) * rounding).sort(1)
     values, done = torch.full_like(bounds, math.inf), 0

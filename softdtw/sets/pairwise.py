@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from softdtw.core.checks import require_memory
-from softdtw.core.inputs import Lengths, Series, as_set
+from softdtw.core.inputs import Batch, Lengths, Series, as_set, refuse_channels_first
 from softdtw.core.progress import progress_bar
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.sets.comparison import Comparison
-from softdtw.sets.metrics import MetricFunction
+from softdtw.sets.metrics import Metric, MetricFunction, as_metric
 
 
 def pairwise(
@@ -24,7 +24,7 @@ def pairwise(
 ) -> Tensor:
     """`[p, q]`: `metric` between every series of `xs` and every series of `ys`.
 
-    It is differentiable, and works in pieces so that its memory, the result apart, stays bounded.
+    It is differentiable, and works in chunks so that its memory, the result apart, stays bounded.
 
     Args:
         xs: p series, as `[p, time]`, `[p, time, features]`, a list or a `PackedSequence`.
@@ -43,6 +43,12 @@ def pairwise(
         raise ValueError("y_lengths was given without ys")
     rows = as_set(xs, x_lengths, "xs", "x_lengths")
     columns = None if ys is None else as_set(ys, y_lengths, "ys", "y_lengths")
+    return matrix_of(rows, columns, as_metric(metric, options), progress)
+
+
+def matrix_of(rows: Batch, columns: Batch | None, metric: Metric, progress: bool = False) -> Tensor:
+    """`pairwise` for checked sets and a resolved metric."""
+    refuse_channels_first(rows, columns or rows)
     p, q = len(rows.values), len((rows if columns is None else columns).values)
     require_memory(
         2 * p * q * rows.values.element_size(),
@@ -52,10 +58,8 @@ def pairwise(
     )
     if not p or not q:
         return rows.values.new_empty(p, q)
-    comparison = Comparison(rows, columns, metric, options)
+    comparison = Comparison(rows, columns, metric)
     total = p * (p + 1) // 2 if comparison.symmetric else p * q
     with progress_bar(progress, total, "pairwise", "pair") as bar:
         comparison.on_pairs = bar.update
-        if comparison.symmetric:
-            return comparison.triangle(range(p))
-        return comparison.block(range(p), range(q))
+        return comparison.whole().to(rows.values.device)

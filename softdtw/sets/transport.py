@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from softdtw.core.arrays import as_floats
+from softdtw.core.debiasing import debiased
 from softdtw.core.eager import eager
-from softdtw.core.fixed_gradient import with_slopes
-from softdtw.core.inputs import Lengths, Series, as_floats, as_set
-from softdtw.divergences import debiased, soft_dtw_divergence
-from softdtw.sets.metrics import MetricFunction, unwrapped, within_side
-from softdtw.sets.pairwise import pairwise
+from softdtw.core.fixed_gradient import with_gradients
+from softdtw.core.inputs import Lengths, Series, as_set
+from softdtw.divergences import soft_dtw_divergence
+from softdtw.sets.metrics import MetricFunction, as_metric
+from softdtw.sets.pairwise import matrix_of
 from softdtw.sets.sinkhorn import entropic_transport
 
 _SHARE_OF_SPREAD = 0.1
@@ -45,11 +47,11 @@ def sinkhorn_divergence(
     >>> xs, ys = torch.randn(8, 20, 2, requires_grad=True), torch.randn(10, 25, 2)
     >>> softdtw.sinkhorn_divergence(xs, ys, gamma=0.1).backward()
     """
-    _check(epsilon)
+    check_epsilon(epsilon)
     sets = as_set(xs, x_lengths, "xs", "x_lengths"), as_set(ys, y_lengths, "ys", "y_lengths")
-    metric, options = unwrapped(metric, options)
-    within = [pairwise(sets[k], None, metric, **within_side(metric, options, k)) for k in (0, 1)]
-    across = pairwise(*sets, metric, **options)
+    resolved = as_metric(metric, options)
+    within = [matrix_of(sets[side], None, resolved.within(side)) for side in (0, 1)]
+    across = matrix_of(*sets, resolved)
     return sinkhorn_divergence_from_cost(across, within[0], within[1], epsilon)
 
 
@@ -64,7 +66,7 @@ def sinkhorn_divergence_from_cost(
     >>> softdtw.sinkhorn_divergence_from_cost(*costs) == softdtw.sinkhorn_divergence(xs, ys)
     tensor(True)
     """
-    _check(epsilon)
+    check_epsilon(epsilon)
     given = {"across": across, "within_x": within_x, "within_y": within_y}
     costs = [as_floats(each, name) for name, each in given.items()]
     shapes = [tuple(each.shape) for each in costs]
@@ -79,10 +81,11 @@ def sinkhorn_divergence_from_cost(
         return torch.stack([each.sum() for each in costs]).sum().mul(math.nan).to(like)
     weight = _default_epsilon(costs) if epsilon is None else costs[0].new_tensor(epsilon)
     tol = _MISPLACED_MASS[like.dtype]
-    return debiased(*(_entropic_cost(each, weight, tol) for each in costs)).to(like)
+    across, within_x, within_y = (_entropic_cost(each, weight, tol) for each in costs)
+    return debiased(within_x, across, within_y).to(like)
 
 
-def _check(epsilon: float | None) -> None:
+def check_epsilon(epsilon: float | None) -> None:
     if epsilon is not None and not (isinstance(epsilon, Real) and 0 < epsilon < math.inf):
         raise ValueError(f"epsilon must be None, or finite and above 0, got {epsilon!r}")
 
@@ -96,4 +99,4 @@ def _entropic_cost(cost: Tensor, epsilon: Tensor, tol: float) -> Tensor:
     """The least `<plan, cost> + ε KL(plan | uniform)`."""
     scaled = cost / epsilon
     value, plan = entropic_transport(scaled.detach(), tol)
-    return epsilon * with_slopes(value, [scaled], [plan])
+    return epsilon * with_gradients(value, [scaled], [plan])

@@ -7,7 +7,8 @@ from torch.nn.utils.rnn import pack_sequence, pad_sequence
 
 import softdtw
 from softdtw.averaging import members
-from softdtw.averaging.lbfgs import Descent
+from softdtw.averaging.lbfgs import LBFGS
+from softdtw.core import chunks
 
 
 def bumps(lengths, features=1, device="cpu"):
@@ -99,7 +100,7 @@ def test_every_form_of_a_ragged_set_gives_one_result(gamma, monkeypatch):
         softdtw.barycenter(padded[..., 0].numpy(), gamma, lengths=[98, 100, 99]),
         softdtw.barycenter(pack_sequence(series, enforce_sorted=False), gamma),
     ]
-    monkeypatch.setattr(members, "_BYTES", 1)
+    monkeypatch.setitem(chunks.BYTES, "cpu", 1)
     for each in (*found, softdtw.barycenter(series, gamma)):
         torch.testing.assert_close(each, expected)
 
@@ -108,7 +109,7 @@ def test_every_form_of_a_ragged_set_gives_one_result(gamma, monkeypatch):
 def test_grouping_very_uneven_lengths_changes_nothing(gamma, monkeypatch):
     series, options = bumps([5, 60, 6, 20, 4]), {"weights": [1, 2, 3, 4, 5], "band": 3}
     expected = softdtw.barycenter(series, gamma, **options)
-    monkeypatch.setattr(members, "_STEPS_WORTH_TRIMMING", 0)
+    monkeypatch.setitem(members._STEPS_WORTH_TRIMMING, "cpu", 0)
     torch.testing.assert_close(softdtw.barycenter(series, gamma, **options), expected)
 
 
@@ -175,7 +176,7 @@ def test_progress_is_shown_only_on_request(capsys):
 
 
 def test_the_descent_finds_the_bottom_of_rosenbrocks_valley():
-    descent = Descent(np.array([-1.2, 1.0]), None, 0.1, 0, 1e-15)
+    descent = LBFGS(np.array([-1.2, 1.0]), None, 0.1, 0, 1e-15)
     for _ in range(100):
         if not descent.done:
             x, y = descent.trial

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import softdtw
-from softdtw.averaging import members
+from softdtw.core import chunks
 
 
 def planted(lengths, device="cpu"):
@@ -52,7 +52,7 @@ def test_planted_clusters_are_found_and_the_results_agree(device, metric, option
 
 @pytest.mark.parametrize("metric", [softdtw.dtw, softdtw.soft_dtw_divergence])
 def test_each_centre_is_the_barycenter_of_its_members(metric, monkeypatch):
-    monkeypatch.setattr(members, "_BYTES", 8000)  # several pieces
+    monkeypatch.setitem(chunks.BYTES, device.type, 16000)  # several chunks
     series, _ = planted([15] * 9)
     centers, labels, _ = softdtw.kmeans(series, 3, metric, tol=1e-9)
     centers = centers.clone().requires_grad_()

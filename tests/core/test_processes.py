@@ -66,20 +66,20 @@ def test_forked_workers_after_the_parent_has_run(threads):
 
 
 def test_ctrl_c_stops_a_long_pairwise(threads, monkeypatch):
-    pieces, sweep, expected = [], operators.series_value, gradient(0)
+    chunks, sweep, expected = [], operators.value, gradient(0)
 
     def interrupted(*arguments):
-        if not pieces:
+        if not chunks:
             threading.Timer(0.01, _thread.interrupt_main).start()
-        pieces.append(1)
+        chunks.append(1)
         return sweep(*arguments)
 
-    monkeypatch.setattr(operators, "series_value", interrupted)
+    monkeypatch.setattr(operators, "value", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     with pytest.raises(KeyboardInterrupt):
-        softdtw.pairwise(torch.randn(150, 1000), metric=softdtw.dtw)  # over ten pieces
+        softdtw.pairwise(torch.randn(150, 1000), metric=softdtw.dtw)  # over ten chunks
     signal.signal(signal.SIGINT, before)
-    assert len(pieces) <= 3
+    assert len(chunks) <= 3
     assert_close(gradient(0), expected)
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import softdtw
-from softdtw.bands import column_ranges, widest_row
+from softdtw.core.options import column_ranges
 from tests.support import reference
 from tests.test_functional import COSTS, value_and_gradients
 
@@ -41,7 +41,7 @@ def problems(draw, longest, most_pairs):
         "cost": cost,
         "gamma": draw(st.sampled_from(gammas)) * unit,
         "warp_penalty": draw(st.sampled_from([0.0, 0.5])) * unit,
-        "subsequence": draw(st.booleans()),
+        "subsequence": band is None and draw(st.booleans()),
     }
     return *sides, *lengths, band, options
 
@@ -126,10 +126,9 @@ def test_hessian_products_are_differences_of_gradients(device, problem):
     st.integers(0, 70) | st.sampled_from([1.0, 1.5, 2.0, 7.0]).map(softdtw.Itakura),
 )
 def test_bands_follow_their_definitions_and_leave_a_path(n, m, band):
-    start, stop = column_ranges(band, n, m, n, torch.device("cpu")).T
+    start, stop = torch.from_numpy(column_ranges(band, n, m)).T
     kept = (start[:, None] <= torch.arange(m)) & (torch.arange(m) < stop[:, None])
     assert_close(kept, band_mask(band, n, m))
-    assert (stop - start).max() <= widest_row(band, n, m)
     assert softdtw.dtw(torch.zeros(n), torch.zeros(m), band=band) == 0
 
 

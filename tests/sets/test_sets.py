@@ -11,16 +11,15 @@ import torch
 from torch.testing import assert_close
 
 import softdtw
-from softdtw.core import operators
-from softdtw.sets import comparison, neighbors
+from softdtw.core import chunks, operators
+from softdtw.sets import neighbors
 from tests.test_functional import value_and_gradients
 
 
-@pytest.fixture(params=["whole", "in pieces"])
+@pytest.fixture(params=["whole", "in chunks"])
 def budget(request, monkeypatch):
-    if request.param == "in pieces":
-        monkeypatch.setattr(comparison, "_BYTES", 4000)
-        monkeypatch.setattr(comparison, "_GPU_FACTOR", 1)
+    if request.param == "in chunks":
+        monkeypatch.setattr(chunks, "BYTES", {"cpu": 4000, "cuda": 4000})
 
 
 def mean_gap(x, y, x_lengths, y_lengths, scale):
@@ -62,13 +61,13 @@ def test_pairwise_equals_each_pair_alone(device, budget, metric, options, within
 
 
 def test_a_symmetric_divergence_sweeps_each_pair_once(budget, monkeypatch):
-    swept, sweep = [], operators.series_value
+    swept, sweep = [], operators.value
 
     def counted(*arguments):
         swept.append(sweep(*arguments))
         return swept[-1]
 
-    monkeypatch.setattr(operators, "series_value", counted)
+    monkeypatch.setattr(operators, "value", counted)
     softdtw.pairwise(torch.randn(20, 6))
     assert sum(each.numel() for each in swept) == 20 * 21 // 2 + 20
 
@@ -123,7 +122,6 @@ def test_neighbours_are_exact_and_ordered(device, monkeypatch, options, kind):
         "ties": series[:, :1].round() + 0 * series,
     }
     queries, references = series[kind][:6, :20], series[kind][6:]
-    references[5, 3] = math.nan
     values, indices = softdtw.nearest_neighbors(queries, references, 5, **options)
     expected = softdtw.pairwise(queries, references, **{"metric": softdtw.dtw, **options})
     expected = expected.sort(dim=1, stable=True)
@@ -131,8 +129,8 @@ def test_neighbours_are_exact_and_ordered(device, monkeypatch, options, kind):
 
 
 def test_the_bound_spares_most_sweeps(monkeypatch):
-    swept, sweep = [], operators.series_value
-    monkeypatch.setattr(operators, "series_value", lambda *a: swept.append(sweep(*a)) or swept[-1])
+    swept, sweep = [], operators.value
+    monkeypatch.setattr(operators, "value", lambda *a: swept.append(sweep(*a)) or swept[-1])
     series = torch.randn(1020, 100).cumsum(1)
     softdtw.nearest_neighbors(series[:20], series[20:], band=5)
     assert 20 <= sum(each.numel() for each in swept) < 2000

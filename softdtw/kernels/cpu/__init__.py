@@ -3,50 +3,34 @@
 import torch
 from torch import Tensor
 
-from softdtw.kernels import Grid, Metric
-from softdtw.kernels.cpu.launch import launch
-from softdtw.kernels.cpu.sweep import GRADIENT, PATH, VALUE, Job
+from softdtw.kernels import Derivatives, Grid, Variables
+from softdtw.kernels.cpu.launch import END_VALUES, GRADIENTS, SPANS, VALUES, launch
 
 
-def _slopes(job: Job) -> tuple[Tensor, ...]:
-    return *map(torch.from_numpy, job.results), torch.from_numpy(job.warps)
+def value(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+    return torch.from_numpy(launch(x, y, grid, ())[VALUES])
 
 
-def series_value(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
-    return torch.from_numpy(launch(VALUE, (x, y), metric, grid).values)
+def end_values(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+    return torch.from_numpy(launch(x, y, grid, (END_VALUES,))[END_VALUES])
 
 
-def series_gradient(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> tuple[Tensor, ...]:
-    job = launch(GRADIENT, (x, y), metric, grid)
-    return torch.from_numpy(job.values), *_slopes(job)
+def gradient(
+    x: Tensor, y: Tensor | None, grid: Grid, wanted: Variables[bool]
+) -> tuple[Tensor, Derivatives]:
+    found = launch(x, y, grid, GRADIENTS[wanted])
+    return torch.from_numpy(found[VALUES]), _derivatives(found)
 
 
-def series_hessian_product(
-    x: Tensor,
-    y: Tensor,
-    x_tangent: Tensor,
-    y_tangent: Tensor,
-    penalty_tangent: Tensor,
-    metric: Metric,
-    grid: Grid,
-) -> tuple[Tensor, ...]:
-    return _slopes(launch(GRADIENT, (x, y), metric, grid, (x_tangent, y_tangent, penalty_tangent)))
+def hessian_product(
+    x: Tensor, y: Tensor | None, grid: Grid, tangents: Derivatives, wanted: Variables[bool]
+) -> Derivatives:
+    return _derivatives(launch(x, y, grid, GRADIENTS[wanted], tangents))
 
 
-def series_path(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
-    return torch.from_numpy(launch(PATH, (x, y), metric, grid).spans)
+def path(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+    return torch.from_numpy(launch(x, y, grid, (SPANS,))[SPANS])
 
 
-def cost_value(cost: Tensor, grid: Grid) -> Tensor:
-    return torch.from_numpy(launch(VALUE, (cost,), 0, grid).values)
-
-
-def cost_gradient(cost: Tensor, grid: Grid) -> tuple[Tensor, ...]:
-    job = launch(GRADIENT, (cost,), 0, grid)
-    return torch.from_numpy(job.values), *_slopes(job)
-
-
-def cost_hessian_product(
-    cost: Tensor, cost_tangent: Tensor, penalty_tangent: Tensor, grid: Grid
-) -> tuple[Tensor, ...]:
-    return _slopes(launch(GRADIENT, (cost,), 0, grid, (cost_tangent, penalty_tangent)))
+def _derivatives(found: list) -> Derivatives:
+    return Variables._make([None if each is None else torch.from_numpy(each) for each in found[:4]])

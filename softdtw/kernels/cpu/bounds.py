@@ -9,18 +9,18 @@ from torch import Tensor
 
 from softdtw.kernels.cpu.compiling import Array, entry_point, filled
 from softdtw.kernels.cpu.moves import load, store
-from softdtw.kernels.cpu.threads import share, take_ticket
+from softdtw.kernels.cpu.threads import new_signals, share, take_ticket
 from softdtw.kernels.cpu.vectors import LANES, fma, full, minimum
 
 
 @cache
 def _kernel(dtype: np.dtype) -> Callable[..., None]:
     def kernel(
-        lower: Array, upper: Array, references: Array, squared: bool, bounds: Array, counter: Array
+        lower: Array, upper: Array, references: Array, squared: bool, bounds: Array, signals: Array
     ) -> None:
         size = references.shape[1]
         packed, sums = filled(bounds, 1, size * LANES, 0.0)[0], filled(bounds, 1, LANES, 0.0)[0]
-        first = take_ticket(counter) * LANES
+        first = take_ticket(signals) * LANES
         while first < len(references):
             count = min(LANES, len(references) - first)
             for lane in range(count):
@@ -35,15 +35,15 @@ def _kernel(dtype: np.dtype) -> Callable[..., None]:
                 store(sums, 0, total)
                 for lane in range(count):
                     bounds[query, first + lane] = sums[lane]
-            first = take_ticket(counter) * LANES
+            first = take_ticket(signals) * LANES
 
     return entry_point(kernel, f"lb_keogh_{dtype}")
 
 
 def lb_keogh(lower: Tensor, upper: Tensor, references: Tensor, squared: bool) -> Tensor:
     """`[p, q]`: how far `[q, m, d]` references stray from p envelopes, `[p, m, d]` each way."""
-    bounds, counter = references.new_empty(len(lower), len(references)), np.zeros(1, np.int64)
+    bounds, signals = references.new_empty(len(lower), len(references)), new_signals()
     arrays = [each.flatten(1).contiguous().numpy() for each in (lower, upper, references)]
-    kernel = _kernel(arrays[0].dtype)
-    share(lambda: kernel(*arrays, squared, bounds.numpy(), counter), torch.get_num_threads())
+    arguments = *arrays, squared, bounds.numpy(), signals
+    share(_kernel(arrays[0].dtype), arguments, signals, torch.get_num_threads())
     return bounds

@@ -7,7 +7,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
 
 from softdtw.kernels.cpu.moves import store
 from softdtw.kernels.cpu.vectors import LANES, full
@@ -15,12 +14,16 @@ from softdtw.kernels.cpu.vectors import LANES, full
 Array = Any  # the annotation for an array in compiled code
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
-allocating: Any = register_jitable(**_OPTIONS)
-# Code that only borrows its arrays runs without reference counts, which are atomic.
-borrowing: Any = register_jitable(_nrt=False, **_OPTIONS)
-inlined: Any = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
+allocating: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+# Code that only borrows its arrays runs without reference counts, which are atomic. It must not
+# return one.
+borrowing: Any = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+inlined: Any = numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_FOLDER = Path(__file__).parent
+_SOURCES = b"".join(
+    map(Path.read_bytes, [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "band.py"])
+)
 _VERSION = hashlib.sha256(_SOURCES + f"{LANES} {numba.config.BOUNDSCHECK}".encode()).hexdigest()
 
 

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softdtw.kernels.cpu.compiling import Array, allocating, filled, inlined
+from softdtw.kernels.band import band_columns
+from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, inlined
 from softdtw.kernels.cpu.moves import load, rotated
 from softdtw.kernels.cpu.vectors import (
     LANES,
@@ -32,6 +33,7 @@ from softdtw.kernels.cpu.vectors import (
 NEVER = 2**31 - 1
 MARGIN = 2 * LANES
 _int64: Any = np.int64  # in compiled code it is what `int` means
+_band_columns = borrowing(band_columns)
 
 
 class Pairs(NamedTuple):
@@ -39,12 +41,14 @@ class Pairs(NamedTuple):
 
     columns: int
     gamma: float
-    subsequence: bool
-    penalty: Array
-    x_lengths: Array
-    y_lengths: Array
-    band: Array
-    """It has no rows when there is no band."""
+    open_start: bool
+    open_end: bool
+    rise: int
+    run: int
+    penalties: Array
+    """`[p, q, 3]`."""
+    sizes: Array
+    """`[p, q, 3]` int32: n, m, and the radius of the band or -1."""
 
 
 class Group(NamedTuple):
@@ -93,35 +97,55 @@ def entry(shape: tuple[int, int], columns: int, pair: int) -> tuple[int, int]:
 
 
 @inlined
-def in_lanes(array: Array, like: Array, pairs: Pairs, members: Array, across: int) -> Vector:
-    """Each member's entry of `array` in all of its lanes, and 0 in the lanes of no member."""
-    vector = full(like, 0)
-    for p in range(len(members)):
-        number = array[entry(array.shape[:2], pairs.columns, members[p])]
-        for lane in range(p, LANES, across):
-            vector = with_lane(vector, lane, number)
-    return vector
+def size_of(sizes: Array, columns: int, pair: int) -> tuple[int, int, int]:
+    """A pair's n, m and radius."""
+    i, j = entry(sizes.shape[:2], columns, pair)
+    return np.int64(sizes[i, j, 0]), np.int64(sizes[i, j, 1]), np.int64(sizes[i, j, 2])
+
+
+@inlined
+def kept_columns(row: int, n: int, m: int, radius: int, rise: int, run: int) -> tuple[int, int]:
+    return _band_columns(row, n, m, radius, rise, run) if radius >= 0 else (0, m)
+
+
+@inlined
+def penalties_in_lanes(penalties: Array, group: Group) -> tuple[Vector, Vector, Vector]:
+    """Each member's three penalties in all of its lanes."""
+    diagonal, up = full(penalties, penalties[0, 0, 0]), full(penalties, penalties[0, 0, 1])
+    left = full(penalties, penalties[0, 0, 2])
+    for lane in range(LANES if penalties.size > 3 else 0):
+        i, j = entry(penalties.shape[:2], group.pairs.columns, member_in(group, lane))
+        diagonal = with_lane(diagonal, lane, penalties[i, j, 0])
+        up, left = (
+            with_lane(up, lane, penalties[i, j, 1]),
+            with_lane(left, lane, penalties[i, j, 2]),
+        )
+    return diagonal, up, left
+
+
+@inlined
+def member_in(group: Group, lane: int) -> int:
+    """The pair in a lane, or for a spare lane the last one."""
+    return group.members[min(lane & (group.across - 1), len(group.members) - 1)]
 
 
 @allocating
 def make_group(pairs: Pairs, members: Array, across: int) -> Group:
     height = LANES // across
-    heights = in_lanes(pairs.x_lengths, pairs.band, pairs, members, across)
-    widths = in_lanes(pairs.y_lengths, pairs.band, pairs, members, across)
-    level = full(heights, 0)
-    for lane in range(across, LANES):
+    heights = widths = level = full(pairs.sizes, 0)
+    for lane in range(LANES):
         level = with_lane(level, lane, lane // across)
+        if lane & (across - 1) < len(members):
+            n, m, _ = size_of(pairs.sizes, pairs.columns, members[lane & (across - 1)])
+            heights, widths = with_lane(heights, lane, n), with_lane(widths, lane, m)
     strips = (highest(heights) + height - 1) // height
-    starts = filled(pairs.band, 1, strips * LANES, NEVER)[0]
-    stops = filled(pairs.band, 1, strips * LANES, 0)[0]
+    starts = filled(pairs.sizes, 1, strips * LANES, NEVER)[0]
+    stops = filled(pairs.sizes, 1, strips * LANES, 0)[0]
     for p in range(len(members)):
-        n = pairs.x_lengths[entry(pairs.x_lengths.shape[:2], pairs.columns, members[p])]
-        m = pairs.y_lengths[entry(pairs.y_lengths.shape[:2], pairs.columns, members[p])]
-        band = pairs.band[entry(pairs.band.shape[:2], pairs.columns, members[p])]
-        for i in range(np.uint64(n)):
-            slot = np.uint64((n - 1 - np.int64(i)) * across + p)
-            starts[slot] = band[i, 0] if len(band) else 0
-            stops[slot] = band[i, 1] if len(band) else m
+        n, m, radius = size_of(pairs.sizes, pairs.columns, members[p])
+        for i in range(n):
+            slot = np.uint64((n - 1 - i) * across + p)
+            starts[slot], stops[slot] = kept_columns(i, n, m, radius, pairs.rise, pairs.run)
     columns, widest = _int64(highest(widths)), 0
     for at in range(0, strips * LANES, LANES):
         widest = max(widest, highest(load(stops, at)) - lowest(load(starts, at)))
@@ -145,9 +169,8 @@ def make_group(pairs: Pairs, members: Array, across: int) -> Group:
 @inlined
 def fits(group: Group, members: Array, across: int) -> bool:
     """Whether `members` would be laid out just as the group's own are."""
-    pairs = group.pairs
-    shapes = pairs.x_lengths.size * pairs.y_lengths.size * pairs.band.shape[0] * pairs.band.shape[1]
-    return shapes == 1 and across == group.across and len(members) == len(group.members)
+    alike = group.pairs.sizes.size == 3
+    return alike and across == group.across and len(members) == len(group.members)
 
 
 @inlined
@@ -156,7 +179,7 @@ def strip_of(group: Group, number: int, columns: int) -> Strip:
     start, stop = load(group.starts, number * LANES), load(group.stops, number * LANES)
     first = _int64(lowest(start))
     steps = min(highest(stop), columns) + group.height - first
-    row, anywhere = group.last_row - number * group.height, group.pairs.subsequence
+    row, anywhere = group.last_row - number * group.height, group.pairs.open_start
     return Strip(
         number,
         group.across,

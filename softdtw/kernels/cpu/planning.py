@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 
 from softdtw.kernels.cpu.compiling import Array, entry_point, inlined
-from softdtw.kernels.cpu.groups import entry
+from softdtw.kernels.cpu.groups import kept_columns, size_of
 from softdtw.kernels.cpu.series import MANY_FEATURES
 from softdtw.kernels.cpu.vectors import LANES
 
-# Rough prices in cycles. They only have to rank the ways of grouping.
+# Rough costs in cycles. They only have to rank the ways of grouping.
 SOFT_STEP, HARD_STEP = 80, 20
 _STRIP, _ALIGNED_FEATURE, _UNALIGNED_FEATURE = 200, 3, 7
 _RECOMPUTING = 1.5
 _CACHE_BYTES = 2**20  # about the second-level cache of one core
 
 
-def odds_budget(features: int, banded: bool) -> int:
-    """The bytes of odds that are better kept than recomputed.
+def transition_budget(features: int, banded: bool) -> int:
+    """The bytes of transition probabilities that are better kept than recomputed.
 
-    Recomputing is dearer with many features, and in a band, where little of it can be skipped.
+    Recomputing costs more with many features, and in a band, where little of it can be skipped.
     """
     return _CACHE_BYTES * min((1 + features // 4) * (8 if banded else 1), 24)
 
@@ -27,13 +27,10 @@ def odds_budget(features: int, banded: bool) -> int:
 @inlined
 def _size(shapes: Any, pair: int) -> tuple[float, float, float]:
     """A pair's n and m, and the columns that its middle row keeps."""
-    columns, x_lengths, y_lengths, bands = shapes
-    n, m = (
-        x_lengths[entry(x_lengths.shape[:2], columns, pair)],
-        y_lengths[entry(y_lengths.shape[:2], columns, pair)],
-    )
-    band = bands[entry(bands.shape[:2], columns, pair)]
-    return float(n), float(m), float(band[n // 2, 1] - band[n // 2, 0] if len(band) else m)
+    columns, sizes, rise, run = shapes
+    n, m, radius = size_of(sizes, columns, pair)
+    start, stop = kept_columns(n // 2, n, m, radius, rise, run)
+    return float(n), float(m), float(stop - start)
 
 
 @entry_point
@@ -43,13 +40,13 @@ def plan(
     threads: int,
     step_cycles: int,
     features: int,
-    odds_bytes: int,
+    step_bytes: int,
     budget: int,
 ) -> tuple[Array, float]:
     """Cut `order` into groups, each as wide as is cheapest for its cells.
 
-    `shapes` is the batch's columns, both lengths and the band.
-    `odds_bytes` is the room for one step's odds.
+    `shapes` is the `columns`, `sizes`, `rise` and `run` of `Pairs`.
+    `step_bytes` is the room for one step's transitions.
     Returns each group's `(start, stop, across)`, and the cycles that all of them take.
     """
     groups, count, start, total = np.empty((len(order), 3), np.int64), 0, 0, 0.0
@@ -70,10 +67,10 @@ def plan(
             aligned = height <= 2 or (across == 1 and features >= MANY_FEATURES)
             filling = features * (_ALIGNED_FEATURE if aligned else _UNALIGNED_FEATURE)
             cycles = strips * (_STRIP + steps * (step_cycles + filling))
-            if strips * steps * odds_bytes > budget:
+            if strips * steps * step_bytes > budget:
                 cycles *= _RECOMPUTING
             # A wider group crowds the cache, so it has to save something to be worth it.
-            crowding = across * steps * (4 * features + odds_bytes / 16) / _CACHE_BYTES
+            crowding = across * steps * (4 * features + step_bytes / 16) / _CACHE_BYTES
             if cycles / cells * (1 + crowding) < best:
                 best, best_cycles = cycles / cells * (1 + crowding), cycles
                 groups[count, 0], groups[count, 1], groups[count, 2] = start, stop, across

@@ -1,17 +1,17 @@
 """Costs computed from two series, and alignments turned into the series' gradients."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from softdtw.kernels import Metric
+from softdtw.kernels import CostKind
 from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, inlined
-from softdtw.kernels.cpu.groups import MARGIN, Group, Strip, column_slots, entry, window
+from softdtw.kernels.cpu.groups import MARGIN, Group, Strip, column_slots, entry, size_of, window
 from softdtw.kernels.cpu.moves import copy_strided, load, slide_forward, store
-from softdtw.kernels.cpu.strips import COST, MASS, MOVED
+from softdtw.kernels.cpu.strips import ALIGNMENT, COST, D_ALIGNMENT
 from softdtw.kernels.cpu.vectors import LANES, Vector, absolute, fma, full, highest, sqrt, where
 
-SQEUCLIDEAN, EUCLIDEAN, L1 = map(int, Metric)
+SQEUCLIDEAN, EUCLIDEAN, L1 = map(int, CostKind)
 MANY_FEATURES = 6
 _STEPS_IN_CACHE = 64
 
@@ -21,7 +21,7 @@ class Sides(NamedTuple):
 
     x: Array
     y: Array
-    metric: int
+    kind: int
 
 
 @borrowing
@@ -30,13 +30,12 @@ def exchange(batches: tuple[Array, Array], group: Group, sides: Sides, writing: 
     pairs, features = group.pairs, len(sides.x)
     for side in range(2):
         batch, packed = batches[side], sides.y if side else sides.x
-        lengths = pairs.y_lengths if side else pairs.x_lengths
         stride = group.across if side else -group.across  # rows are counted from the last
         longest = group.columns if side else group.strips * group.height
-        for start in range(0, longest, _STEPS_IN_CACHE):
+        for start in range(0, longest if batch.size else 0, _STEPS_IN_CACHE):
             for p in range(len(group.members)):
                 i, j = entry(batch.shape[:2], pairs.columns, group.members[p])
-                length = lengths[entry(lengths.shape[:2], pairs.columns, group.members[p])]
+                length = size_of(pairs.sizes, pairs.columns, group.members[p])[side]
                 count = min(_STEPS_IN_CACHE, length - start)
                 item = ((i * batch.shape[1] + j) * batch.shape[2] + start) * features
                 slot = p + (MARGIN if side else (1 - length) * stride) + start * stride
@@ -49,16 +48,22 @@ def exchange(batches: tuple[Array, Array], group: Group, sides: Sides, writing: 
 
 
 @allocating
-def prepare(batches: tuple[Array, Array], metric: int, group: Group) -> Sides:
-    """Zeros for the members' share of `batches`."""
+def prepare(batches: tuple[Array, Array], kind: int, group: Group) -> Sides:
+    """Zeros for the members' part of `batches`, and no room at all for a batch that is empty."""
     like, features = batches[0], batches[0].shape[3]
-    x = filled(like, features, group.strips * LANES, 0.0)
-    return Sides(x, filled(like, features, column_slots(group), 0.0), metric)
+    x = filled(like, features, group.strips * LANES * (batches[0].size > 0), 0.0)
+    return Sides(x, filled(like, features, column_slots(group) * (batches[1].size > 0), 0.0), kind)
+
+
+@allocating
+def gradients(results: Any) -> tuple[Array, Array]:
+    """The results that have the shapes of the inputs."""
+    return results.x, results.y
 
 
 @inlined
-def _plus(total: Vector, difference: Vector, metric: int) -> Vector:
-    return total + absolute(difference) if metric == L1 else fma(difference, difference, total)
+def _plus(total: Vector, difference: Vector, kind: int) -> Vector:
+    return total + absolute(difference) if kind == L1 else fma(difference, difference, total)
 
 
 @inlined
@@ -70,10 +75,10 @@ def _four_sums(sides: Sides, x_at: int, y_at: int, stride: int, costs: Array, st
     a = b = c = d = full(costs, 0)
     for feature in range(len(sides.x)):
         x, y = load(sides.x[feature], x_at), sides.y[feature]
-        a = _plus(a, x - _y_values(y, y_at, stride, np.int64(0)), sides.metric)
-        b = _plus(b, x - _y_values(y, y_at, stride, np.int64(1)), sides.metric)
-        c = _plus(c, x - _y_values(y, y_at, stride, np.int64(2)), sides.metric)
-        d = _plus(d, x - _y_values(y, y_at, stride, np.int64(3)), sides.metric)
+        a = _plus(a, x - _y_values(y, y_at, stride, np.int64(0)), sides.kind)
+        b = _plus(b, x - _y_values(y, y_at, stride, np.int64(1)), sides.kind)
+        c = _plus(c, x - _y_values(y, y_at, stride, np.int64(2)), sides.kind)
+        d = _plus(d, x - _y_values(y, y_at, stride, np.int64(3)), sides.kind)
     store(costs, step * LANES, a)
     store(costs, (step + 1) * LANES, b)
     store(costs, (step + 2) * LANES, c)
@@ -103,7 +108,7 @@ def fill(sides: Sides, strip: Strip, steps: tuple[int, int], costs: Array) -> No
         for at in range(steps[0] * LANES, (steps[1] + distance - 1) * LANES, LANES):
             store(costs, at, where(slides, load(costs, at + distance * LANES), load(costs, at)))
         distance //= 2
-    if sides.metric == EUCLIDEAN:
+    if sides.kind == EUCLIDEAN:
         for at in range(steps[0] * LANES, steps[1] * LANES, LANES):
             store(costs, at, sqrt(load(costs, at)))
 
@@ -115,7 +120,7 @@ def _sign(x: Vector) -> Vector:
 
 @inlined
 def _over(x: Vector, distance: Vector) -> Vector:
-    """`x / distance`, where a distance of 0 is a kink and has no slope."""
+    """`x / distance`, where a distance of 0 is a kink and has no gradient."""
     return where((distance != 0) & (x != 0), x / distance, 0)
 
 
@@ -134,72 +139,80 @@ def fill_tangent(
         total = full(costs, 0)
         for feature in range(len(sides.x)):
             difference = _differences(sides, strip, step, feature)
-            slope = _sign(difference) if sides.metric == L1 else difference
-            total = fma(slope, _differences(tangents, strip, step, feature), total)
-        if sides.metric == EUCLIDEAN:
+            direction = _sign(difference) if sides.kind == L1 else difference
+            total = fma(direction, _differences(tangents, strip, step, feature), total)
+        if sides.kind == EUCLIDEAN:
             total = _over(total, load(costs, step * LANES))
-        store(costs, step * LANES, total + total if sides.metric == SQEUCLIDEAN else total)
+        store(costs, step * LANES, total + total if sides.kind == SQEUCLIDEAN else total)
 
 
 @borrowing
-def _pull(
-    sides: Sides, strip: Strip, steps: tuple[int, int], weights: Array, gradients: Sides
+def _add_differences(
+    sides: Sides, strip: Strip, steps: tuple[int, int], factors: Array, sums: Sides
 ) -> None:
-    """Add each cell's weight times its slope to the gradient of its x, and take it from its y."""
+    """Add each cell's factor times `∂C/∂x` to the sum of its x, and take it from that of its y."""
     if steps[0] >= steps[1]:
         return
     for feature in range(len(sides.x)):
-        grad_x, grad_y = gradients.x[feature], gradients.y[feature]
-        on_x = load(grad_x, strip.number * LANES)
-        on_y = load(grad_y, window(strip, steps[0]))
+        sum_x, sum_y = sums.x[feature], sums.y[feature]
+        on_x = on_y = full(factors, 0)
+        if len(sum_y):
+            on_y = load(sum_y, window(strip, steps[0]))
         for step in range(steps[0], steps[1]):
-            weight = load(weights, step * LANES)
+            factor = load(factors, step * LANES)
             difference = _differences(sides, strip, step, feature)
-            slope = _sign(difference) if sides.metric == L1 else difference
-            pull = where(weight != 0, weight * slope, 0)
-            pull = pull + pull if sides.metric == SQEUCLIDEAN else pull
-            on_x += pull
-            on_y = slide_forward(on_y - pull, grad_y, window(strip, step), strip.across)
-        store(grad_x, strip.number * LANES, on_x)
-        store(grad_y, window(strip, steps[1]), on_y)
+            direction = _sign(difference) if sides.kind == L1 else difference
+            term = where(factor != 0, factor * direction, 0)
+            term = term + term if sides.kind == SQEUCLIDEAN else term
+            on_x += term
+            if len(sum_y):
+                on_y = slide_forward(on_y - term, sum_y, window(strip, step), strip.across)
+        if len(sum_x):
+            store(sum_x, strip.number * LANES, load(sum_x, strip.number * LANES) + on_x)
+        if len(sum_y):
+            store(sum_y, window(strip, steps[1]), on_y)
 
 
 @borrowing
-def drain(
-    sides: Sides, strip: Strip, steps: tuple[int, int], cells: Array, gradients: Sides
+def _divide_by_distances(
+    sides: Sides, strip: Strip, steps: tuple[int, int], factors: Array, costs: Array
 ) -> None:
-    """Add the alignment in `cells[MASS]` to the gradients."""
-    costs, masses = cells[COST], cells[MASS]
-    if sides.metric == EUCLIDEAN:
-        fill(sides, strip, steps, costs)
-        for at in range(steps[0] * LANES, steps[1] * LANES, LANES):
-            store(masses, at, _over(load(masses, at), load(costs, at)))
-    _pull(sides, strip, steps, masses, gradients)
+    fill(sides, strip, steps, costs)
+    for at in range(steps[0] * LANES, steps[1] * LANES, LANES):
+        store(factors, at, _over(load(factors, at), load(costs, at)))
 
 
 @borrowing
-def drain_tangent(
+def add_gradient(
     sides: Sides,
-    tangents: Sides,
+    group: Group,
     strip: Strip,
     steps: tuple[int, int],
-    cells: Array,
-    gradients: Sides,
+    by_cost: Array,
+    costs: Array,
+    sums: Sides,
 ) -> None:
-    """The tangent of `drain`: the alignment moves, and the cost curves."""
-    costs, masses, moved = cells[COST], cells[MASS], cells[MOVED]
-    if sides.metric == EUCLIDEAN:
-        fill(sides, strip, steps, costs)
-        places = range(steps[0] * LANES, steps[1] * LANES, LANES)
-        for at in places:
-            store(masses, at, _over(load(masses, at), load(costs, at)))
+    """Add a strip's part of the series' gradients, from `∂V/∂C`. `costs` is room to work in."""
+    if sides.kind == EUCLIDEAN:
+        _divide_by_distances(sides, strip, steps, by_cost, costs)
+    _add_differences(sides, strip, steps, by_cost, sums)
+
+
+@borrowing
+def add_curvature(
+    sides: Sides, tangents: Sides, strip: Strip, steps: tuple[int, int], cells: Array, sums: Sides
+) -> None:
+    """Add the part of a Hessian product that comes from the cost's own second derivative.
+
+    For the Euclidean cost some of it lies along x - y, and is left in `cells` for `add_gradient`.
+    """
+    costs, by_cost, d_by_cost = cells[COST], cells[ALIGNMENT], cells[D_ALIGNMENT]
+    if sides.kind == EUCLIDEAN:
+        _divide_by_distances(sides, strip, steps, by_cost, costs)
         fill_tangent(sides, tangents, strip, steps, costs)
-        for at in places:
-            weight = load(masses, at)
-            store(moved, at, load(moved, at) - where(weight != 0, weight * load(costs, at), 0))
-        fill(sides, strip, steps, costs)
-        for at in places:
-            store(moved, at, _over(load(moved, at), load(costs, at)))
-    _pull(sides, strip, steps, moved, gradients)
-    if sides.metric != L1:
-        _pull(tangents, strip, steps, masses, gradients)
+        for at in range(steps[0] * LANES, steps[1] * LANES, LANES):
+            factor = load(by_cost, at)
+            along = where(factor != 0, factor * load(costs, at), 0)
+            store(d_by_cost, at, load(d_by_cost, at) - along)
+    if sides.kind != L1:
+        _add_differences(tangents, strip, steps, by_cost, sums)

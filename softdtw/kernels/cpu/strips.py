@@ -1,5 +1,11 @@
 """The recursions over one strip.
 
+    forward    R[i, j] = softmin_γ over s of (R[before s] + w[s] · C[i, j] + π[s])
+               P[i, j, s] = exp((R[i, j] - R[before s] - w[s] · C[i, j] - π[s]) / γ)
+    backward   E[i, j] = Σ over s of E[after s] · P[after s, s],   and ∂V/∂C = E · Σ w[s] · P[s]
+
+P, the transition probabilities, is stored up to a factor for each cell. Names in `d_` are tangents.
+
 Buffers for a strip's cells hold one vector for each step. An *edge* holds the row that one strip
 hands to the next, and is updated in place. A step's vector is a window on it: as the window slides,
 each lane takes over from its neighbour, one row enters from the edge and another leaves for it.
@@ -10,6 +16,7 @@ import math
 from softdtw.kernels.cpu.compiling import Array, borrowing, inlined
 from softdtw.kernels.cpu.groups import NEVER, Strip, is_kept, window
 from softdtw.kernels.cpu.moves import load, slide_back, slide_forward, store
+from softdtw.kernels.cpu.scaled import at_exponent, from_bits, negligible_bits, normalised, times
 from softdtw.kernels.cpu.vectors import (
     LANES,
     Vector,
@@ -21,13 +28,15 @@ from softdtw.kernels.cpu.vectors import (
     minimum,
     where,
 )
-from softdtw.kernels.cpu.weights import at_exponent, from_bits, negligible_bits, normalised
 
 # The rows of the forward edge. Hard DTW keeps its totals in place of the exponents.
 EXPONENT, MANTISSA, TANGENT = 0, 1, 2
-# The rows of a strip's cells: their costs, the alignment, and its tangent.
-COST, MASS, MOVED = 0, 1, 2
+# The rows of a strip's cells.
+COST, ALIGNMENT, D_ALIGNMENT = 0, 1, 2
 LOG2_E = math.log2(math.e)
+
+BySteps = tuple[Vector, Vector, Vector]
+"""For the diagonal step, the step from above and the step from the left."""
 
 
 @inlined
@@ -38,9 +47,28 @@ def _store_three(array: Array, step: int, diagonal: Vector, up: Vector, left: Ve
 
 
 @inlined
-def _load_three(array: Array, step: int) -> tuple[Vector, Vector, Vector]:
+def _load_three(array: Array, step: int) -> BySteps:
     at = 3 * step * LANES
     return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES)
+
+
+@inlined
+def _weighted(strip: Strip, weights: Array, cost: Vector) -> BySteps:
+    """`w[s] · cost`. In the first row the diagonal step is the start of a path, and weighs 1."""
+    return where(strip.row == 0, cost, cost * weights[0]), cost * weights[1], cost * weights[2]
+
+
+@inlined
+def _weighted_or_forbidden(strip: Strip, weights: Array, cost: Vector) -> BySteps:
+    allowed, (diagonal, up, left) = cost < math.inf, _weighted(strip, weights, cost)
+    return where(allowed, diagonal, cost), where(allowed, up, cost), where(allowed, left, cost)
+
+
+@inlined
+def _factor(bits: Vector) -> tuple[Vector, Vector]:
+    """`from_bits`, with a mantissa that is a number even for a factor of 0."""
+    mantissa, exponent = from_bits(bits)
+    return where(exponent < math.inf, mantissa, 1), exponent
 
 
 @borrowing
@@ -59,46 +87,59 @@ def forbid_outside(strip: Strip, costs: Array) -> None:
 
 
 @borrowing
-def soft_forward(strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array) -> Vector:
-    """Carry `edge` down the strip, and fill `odds`, unless empty, with each cell's three ways in.
+def soft_forward(
+    strip: Strip, costs: Array, penalties: BySteps, weights: Array, edge: Array, transitions: Array
+) -> Vector:
+    """Carry `exp(-R / γ)` down the strip in `edge`, and fill `transitions` unless it is empty.
 
     Returns each lane's summed cost, which shows any NaN or -inf that the number format hides.
     """
     scale = full(costs, LOG2_E / strip.gamma)
-    toll, toll_exponent = from_bits(penalty * scale)
-    left = diagonal = full(costs, 1)
-    left_exponent = diagonal_exponent = full(costs, math.inf)
+    up_penalty, left_penalty = _factor(penalties[1] * scale), _factor(penalties[2] * scale)
+    if weights is not None:
+        diagonal_penalty = _factor(where(strip.row == 0, 0, penalties[0] * scale))
+    left = diagonal = full(costs, 1), full(costs, math.inf)
     checksum = full(costs, 0)
     for step in range(strip.steps):
         at, cost = window(strip, step - 1), load(costs, step * LANES)
         checksum += cost
-        own, own_exponent = from_bits(cost * scale)
-        up = slide_forward(left, edge[MANTISSA], at, strip.across)
-        up_exponent = slide_forward(left_exponent, edge[EXPONENT], at, strip.across)
+        up = (
+            slide_forward(left[0], edge[MANTISSA], at, strip.across),
+            slide_forward(left[1], edge[EXPONENT], at, strip.across),
+        )
         if step < strip.opening_steps:
             opens = strip.column + step < strip.opening
-            diagonal = where(opens, 1, diagonal)
-            diagonal_exponent = where(opens, 0, diagonal_exponent)
+            diagonal = where(opens, 1, diagonal[0]), where(opens, 0, diagonal[1])
 
-        tolled_up, tolled_left = up_exponent + toll_exponent, left_exponent + toll_exponent
-        least = minimum(tolled_up, minimum(tolled_left, diagonal_exponent))
-        by_diagonal = at_exponent(diagonal, diagonal_exponent, least)
-        by_up = at_exponent(up * toll, tolled_up, least)
-        by_left = at_exponent(left * toll, tolled_left, least)
-        total = by_diagonal + (by_up + by_left)
-        left, left_exponent = normalised(total * own, least + own_exponent)
+        via_diagonal, via_up, via_left = diagonal, times(up, up_penalty), times(left, left_penalty)
+        if weights is None:
+            own = from_bits(cost * scale)
+        else:
+            own, bits = (
+                (full(cost, 1), full(cost, 0)),
+                _weighted_or_forbidden(strip, weights, cost * scale),
+            )
+            via_diagonal = times(times(diagonal, diagonal_penalty), _factor(bits[0]))
+            via_up, via_left = times(via_up, _factor(bits[1])), times(via_left, _factor(bits[2]))
+        least = minimum(via_up[1], minimum(via_left[1], via_diagonal[1]))
+        by_diagonal = at_exponent(via_diagonal[0], via_diagonal[1], least)
+        by_up = at_exponent(via_up[0], via_up[1], least)
+        by_left = at_exponent(via_left[0], via_left[1], least)
+        left = normalised((by_diagonal + (by_up + by_left)) * own[0], least + own[1])
 
-        if len(odds):
-            _store_three(odds, step, by_diagonal, by_up, by_left)
-        diagonal, diagonal_exponent = up, up_exponent
-    store(edge[MANTISSA], window(strip, strip.steps - 1), left)
-    store(edge[EXPONENT], window(strip, strip.steps - 1), left_exponent)
+        if len(transitions):
+            _store_three(transitions, step, by_diagonal, by_up, by_left)
+        diagonal = up
+    store(edge[MANTISSA], window(strip, strip.steps - 1), left[0])
+    store(edge[EXPONENT], window(strip, strip.steps - 1), left[1])
     return checksum
 
 
 @borrowing
-def hard_forward(strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array) -> Vector:
-    """`soft_forward` at γ = 0, where the best way in has all the odds."""
+def hard_forward(
+    strip: Strip, costs: Array, penalties: BySteps, weights: Array, edge: Array, transitions: Array
+) -> Vector:
+    """`soft_forward` at γ = 0, where `edge` carries R and the best step has probability 1."""
     left = diagonal = full(costs, math.inf)
     checksum = full(costs, 0)
     for step in range(strip.steps):
@@ -107,12 +148,16 @@ def hard_forward(strip: Strip, costs: Array, penalty: Vector, edge: Array, odds:
         up = slide_forward(left, edge[EXPONENT], at, strip.across)
         if step < strip.opening_steps:
             diagonal = where(strip.column + step < strip.opening, 0, diagonal)
-        tolled_up, tolled_left = up + penalty, left + penalty
-        least = minimum(tolled_left, minimum(diagonal, tolled_up))
-        if len(odds):
+        via_up, via_left = up + penalties[1], left + penalties[2]
+        if weights is not None:
+            charges, cost = _weighted_or_forbidden(strip, weights, cost), full(cost, 0)
+            diagonal += charges[0] + where(strip.row == 0, 0, penalties[0])
+            via_up, via_left = via_up + charges[1], via_left + charges[2]
+        least = minimum(via_left, minimum(diagonal, via_up))
+        if len(transitions):
             by_diagonal = where(diagonal == least, full(cost, 1), 0)
-            by_up = where(tolled_up == least, 1 - by_diagonal, 0)
-            _store_three(odds, step, by_diagonal, by_up, 1 - by_diagonal - by_up)
+            by_up = where(via_up == least, 1 - by_diagonal, 0)
+            _store_three(transitions, step, by_diagonal, by_up, 1 - by_diagonal - by_up)
         left = cost + least
         diagonal = up
     store(edge[EXPONENT], window(strip, strip.steps - 1), left)
@@ -121,91 +166,131 @@ def hard_forward(strip: Strip, costs: Array, penalty: Vector, edge: Array, odds:
 
 @borrowing
 def tangent_forward(
-    strip: Strip, costs: Array, penalty: Vector, edge: Array, odds: Array, moves: Array
+    strip: Strip,
+    d_costs: Array,
+    of_bias: bool,
+    d_penalties: BySteps,
+    weights: Array,
+    edge: Array,
+    transitions: Array,
+    d_transitions: Array,
 ) -> None:
-    """Carry the totals' tangent down the strip, given the tangents of `costs` and `penalty`.
+    """Carry R's tangent down the strip, and fill `d_transitions` with that of P.
 
-    `moves` gets the tangents of each cell's three probabilities.
+    `d_costs` is the tangent of C or, if `of_bias`, that of B, which has no weights.
     """
-    coldness = 1 / strip.gamma if strip.gamma else 0.0
-    left = diagonal = full(costs, 0)
+    inverse_gamma = 1 / strip.gamma if strip.gamma else 0.0
+    left = diagonal = full(d_costs, 0)
     column = strip.column
     for step in range(strip.steps):
-        at = window(strip, step - 1)
-        up = slide_forward(left, edge[TANGENT], at, strip.across)
-        by_diagonal, by_up, by_left = _load_three(odds, step)
+        own = load(d_costs, step * LANES)
+        up = slide_forward(left, edge[TANGENT], window(strip, step - 1), strip.across)
+        via_diagonal = where(column >= strip.opening, diagonal + d_penalties[0], 0)
+        via_up, via_left = up + d_penalties[1], left + d_penalties[2]
+        if weights is not None:  # noqa: SIM102  (Numba drops only a test that stands alone)
+            if not of_bias:
+                charges, own = _weighted(strip, weights, own), full(own, 0)
+                via_diagonal += charges[0]
+                via_up, via_left = via_up + charges[1], via_left + charges[2]
+        by_diagonal, by_up, by_left = _load_three(transitions, step)
         inverse = 1 / (by_diagonal + (by_up + by_left))
         p_diagonal, p_up, p_left = by_diagonal * inverse, by_up * inverse, by_left * inverse
-        via_diagonal = where((by_diagonal > 0) & (column >= strip.opening), diagonal, 0)
-        via_up = where(by_up > 0, up + penalty, 0)
-        via_left = where(by_left > 0, left + penalty, 0)
-        # Taken two ways at a time, so that a sure way in moves by exactly 0.
-        to_up = p_diagonal * p_up * ((via_diagonal - via_up) * coldness)
-        to_left = p_diagonal * p_left * ((via_diagonal - via_left) * coldness)
-        up_to_left = p_up * p_left * ((via_up - via_left) * coldness)
-        _store_three(moves, step, 0 - to_up - to_left, to_up - up_to_left, to_left + up_to_left)
-        left = fma(p_diagonal, via_diagonal, load(costs, step * LANES))
-        left = fma(p_up, via_up, fma(p_left, via_left, left))
+        via_diagonal = where(by_diagonal > 0, via_diagonal, 0)
+        via_up, via_left = where(by_up > 0, via_up, 0), where(by_left > 0, via_left, 0)
+        # Taken two steps at a time, so that a step that is certain changes by exactly 0.
+        to_up = p_diagonal * p_up * ((via_diagonal - via_up) * inverse_gamma)
+        to_left = p_diagonal * p_left * ((via_diagonal - via_left) * inverse_gamma)
+        up_to_left = p_up * p_left * ((via_up - via_left) * inverse_gamma)
+        _store_three(
+            d_transitions, step, 0 - to_up - to_left, to_up - up_to_left, to_left + up_to_left
+        )
+        left = fma(p_up, via_up, fma(p_left, via_left, fma(p_diagonal, via_diagonal, own)))
         diagonal, column = up, column + 1
     store(edge[TANGENT], window(strip, strip.steps - 1), left)
 
 
 @borrowing
 def backward(
-    strip: Strip, odds: Array, flow: Array, fed: tuple[int, int], masses: Array
-) -> tuple[tuple[int, int], Vector]:
-    """Carry the paths' probability, `flow`, up the strip, and fill `masses` with the alignment.
+    strip: Strip, transitions: Array, flow: Array, fed: tuple[int, int], alignment: Array
+) -> tuple[tuple[int, int], BySteps]:
+    """Carry the paths' probability, `flow`, up the strip, and fill `alignment` with E.
 
     Flow enters in the columns `fed`, and is followed only until it has died out, which for most
-    strips is soon. Returns the range of steps that were filled, and the mass that warped.
+    strips is soon. Returns the range of steps that were filled, and the flow through each step.
     """
     stop = min(strip.steps, fed[1] + strip.height - strip.first)
     last_fed = fed[0] + strip.height - strip.first
-    to_left = to_diagonal = to_above = warps = full(masses, 0)
-    negligible = 0.5 ** negligible_bits(masses)
+    to_left = to_diagonal = to_above = diagonals = ups = lefts = full(alignment, 0)
+    negligible = 0.5 ** negligible_bits(alignment)
     step = max(stop, 0)
     while step > 0:
         step -= 1
-        mass = to_left + slide_back(to_above, flow, window(strip, step), strip.across)
-        alive = is_kept(strip, step) & (mass > negligible)
-        by_diagonal, by_up, by_left = _load_three(odds, step)
-        share = mass * (1 / (by_diagonal + (by_up + by_left)))
-        to_up, to_left = where(alive, share * by_up, 0), where(alive, share * by_left, 0)
-        to_above, to_diagonal = to_up + to_diagonal, where(alive, share * by_diagonal, 0)
-        warps += to_up + to_left
-        store(masses, step * LANES, where(alive, mass, 0))
+        visits = to_left + slide_back(to_above, flow, window(strip, step), strip.across)
+        alive = is_kept(strip, step) & (visits > negligible)
+        by_diagonal, by_up, by_left = _load_three(transitions, step)
+        unit = visits * (1 / (by_diagonal + (by_up + by_left)))
+        to_up, to_left = where(alive, unit * by_up, 0), where(alive, unit * by_left, 0)
+        to_above, to_diagonal = to_up + to_diagonal, where(alive, unit * by_diagonal, 0)
+        diagonals, ups, lefts = diagonals + to_diagonal, ups + to_up, lefts + to_left
+        store(alignment, step * LANES, where(alive, visits, 0))
         if step <= last_fed and not any_lane(alive | (to_above > 0)):
             break
     if step < stop:
         store(flow, window(strip, step), to_above)
-    return (step, stop), warps
+    return (step, stop), (diagonals, ups, lefts)
 
 
 @borrowing
 def tangent_backward(
     strip: Strip,
-    odds: Array,
-    moves: Array,
-    flow: Array,
+    transitions: Array,
+    d_transitions: Array,
+    d_flow: Array,
     steps: tuple[int, int],
-    masses: Array,
-    moved: Array,
-) -> Vector:
-    """The tangent of `backward` over the `steps` it filled: `moved` gets that of `masses`."""
-    to_left = to_diagonal = to_above = warps = full(masses, 0)
+    cells: Array,
+) -> BySteps:
+    """The tangent of `backward`, over the `steps` that it filled."""
+    to_left = to_diagonal = to_above = diagonals = ups = lefts = full(cells, 0)
     for step in range(steps[1] - 1, steps[0] - 1, -1):
-        at, mass = window(strip, step), load(masses, step * LANES)
-        alive = mass > 0
-        change = to_left + slide_back(to_above, flow, at, strip.across)
-        by_diagonal, by_up, by_left = _load_three(odds, step)
-        move_diagonal, move_up, move_left = _load_three(moves, step)
-        share = change * (1 / (by_diagonal + (by_up + by_left)))
-        to_up = where(alive, fma(share, by_up, mass * move_up), 0)
-        to_left = where(alive, fma(share, by_left, mass * move_left), 0)
+        at, visits = window(strip, step), load(cells[ALIGNMENT], step * LANES)
+        alive = visits > 0
+        d_visits = to_left + slide_back(to_above, d_flow, at, strip.across)
+        by_diagonal, by_up, by_left = _load_three(transitions, step)
+        d_diagonal, d_up, d_left = _load_three(d_transitions, step)
+        unit = d_visits * (1 / (by_diagonal + (by_up + by_left)))
+        to_up = where(alive, fma(unit, by_up, visits * d_up), 0)
+        to_left = where(alive, fma(unit, by_left, visits * d_left), 0)
         to_above = to_up + to_diagonal
-        to_diagonal = where(alive, fma(share, by_diagonal, mass * move_diagonal), 0)
-        warps += to_up + to_left
-        store(moved, step * LANES, where(alive, change, 0))
+        to_diagonal = where(alive, fma(unit, by_diagonal, visits * d_diagonal), 0)
+        diagonals, ups, lefts = diagonals + to_diagonal, ups + to_up, lefts + to_left
+        store(cells[D_ALIGNMENT], step * LANES, where(alive, d_visits, 0))
     if steps[0] < steps[1]:
-        store(flow, window(strip, steps[0]), to_above)
-    return warps
+        store(d_flow, window(strip, steps[0]), to_above)
+    return diagonals, ups, lefts
+
+
+@inlined
+def _weighted_sum(strip: Strip, weights: Array, terms: BySteps) -> Vector:
+    diagonal, up, left = _weighted(strip, weights, full(weights, 1))
+    return diagonal * terms[0] + up * terms[1] + left * terms[2]
+
+
+@borrowing
+def weigh(
+    strip: Strip,
+    weights: Array,
+    transitions: Array,
+    d_transitions: Array,
+    steps: tuple[int, int],
+    cells: Array,
+) -> None:
+    """Turn E in `cells` into `∂V/∂C`, and likewise any tangent of it."""
+    for step in range(steps[0], steps[1]):
+        visits, by_steps = load(cells[ALIGNMENT], step * LANES), _load_three(transitions, step)
+        alive, total = visits > 0, by_steps[0] + (by_steps[1] + by_steps[2])
+        weight = where(alive, _weighted_sum(strip, weights, by_steps) / total, 1)
+        store(cells[ALIGNMENT], step * LANES, visits * weight)
+        if len(d_transitions):
+            d_weight = _weighted_sum(strip, weights, _load_three(d_transitions, step))
+            d_visits = load(cells[D_ALIGNMENT], step * LANES) * weight
+            store(cells[D_ALIGNMENT], step * LANES, d_visits + where(alive, visits * d_weight, 0))

@@ -1,19 +1,18 @@
 """Costs read from a table, and alignments written to one; the counterpart of `series`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, inlined
-from softdtw.kernels.cpu.groups import Group, Strip, entry
-from softdtw.kernels.cpu.moves import transpose
-from softdtw.kernels.cpu.strips import MASS, MOVED
+from softdtw.kernels.cpu.groups import Group, Strip, entry, member_in
+from softdtw.kernels.cpu.moves import copy_strided, transpose
 from softdtw.kernels.cpu.vectors import LANES, TILE, lane_of
 
 
-class Table(NamedTuple):
+class FlatTable(NamedTuple):
     items: Array
-    """The whole batch, flat."""
+    """The whole batch."""
     row_size: int
     corners: Array
     """Where each lane's pair begins."""
@@ -22,35 +21,40 @@ class Table(NamedTuple):
 
 
 @allocating
-def prepare(inputs: tuple[Array], metric: int, group: Group) -> Table:
+def prepare(inputs: tuple[Array], kind: int, group: Group) -> FlatTable:
     table, corners = inputs[0], np.empty(LANES, np.int64)
     n, m = table.shape[2:]
     for lane in range(LANES):
-        pair = group.members[min(lane & (group.across - 1), len(group.members) - 1)]
-        i, j = entry(table.shape[:2], group.pairs.columns, pair)
+        i, j = entry(table.shape[:2], group.pairs.columns, member_in(group, lane))
         corners[lane] = (i * table.shape[1] + j) * n * m
-    return Table(table.reshape(table.size), m, corners, np.empty(LANES, np.int64))
+    return FlatTable(table, m, corners, np.empty(LANES, np.int64))
 
 
 @borrowing
-def exchange(tables: tuple[Array], group: Group, table: Table, writing: bool) -> None:
+def exchange(tables: tuple[Array], group: Group, table: FlatTable, writing: bool) -> None:
     """A table is read and written in place."""
 
 
+@allocating
+def gradients(results: Any) -> tuple[Array]:
+    """The result that has the shape of the input."""
+    return (results.x,)
+
+
 @inlined
-def _start(table: Table, strip: Strip, lane: int) -> int:
+def _start(corner: int, row_size: int, strip: Strip, lane: int) -> int:
     """The flat index of a lane's cell at the strip's first step."""
     row = max(lane_of(strip.row, lane), 0)
-    return table.corners[lane] + row * table.row_size + lane_of(strip.column, lane)
+    return corner + row * row_size + lane_of(strip.column, lane)
 
 
 @borrowing
-def fill(table: Table, strip: Strip, steps: tuple[int, int], costs: Array) -> None:
+def fill(table: FlatTable, strip: Strip, steps: tuple[int, int], costs: Array) -> None:
     """Fill `costs` for a range of the strip's steps."""
-    starts, size = table.starts, len(table.items)
+    starts, size = table.starts, table.items.size
     low, high = size, 0
     for lane in range(LANES):
-        starts[lane] = _start(table, strip, lane)
+        starts[lane] = _start(table.corners[lane], table.row_size, strip, lane)
         low, high = min(low, starts[lane]), max(high, starts[lane])
     # Lanes read past the ends of their rows, which only matters at the ends of the whole table.
     for step in range(steps[0], steps[1], TILE):
@@ -60,39 +64,50 @@ def fill(table: Table, strip: Strip, steps: tuple[int, int], costs: Array) -> No
         else:
             for lane in range(LANES):
                 for t in range(step, step + TILE):
-                    costs[t * LANES + lane] = table.items[min(max(starts[lane] + t, 0), size - 1)]
+                    costs[t * LANES + lane] = table.items.flat[
+                        min(max(starts[lane] + t, 0), size - 1)
+                    ]
 
 
 @borrowing
 def fill_tangent(
-    table: Table, tangents: Table, strip: Strip, steps: tuple[int, int], costs: Array
+    table: FlatTable, tangents: FlatTable, strip: Strip, steps: tuple[int, int], costs: Array
 ) -> None:
     fill(tangents, strip, steps, costs)
 
 
 @borrowing
-def _write(strip: Strip, steps: tuple[int, int], cells: Array, table: Table) -> None:
+def write(group: Group, strip: Strip, steps: tuple[int, int], cells: Array, table: Array) -> None:
+    """Copy a range of the strip's steps into a result for the whole batch."""
+    n, m = table.shape[2], table.shape[3]
     for lane in range(LANES):
-        lead, start = -lane_of(strip.column, lane), _start(table, strip, lane)
+        lead = -lane_of(strip.column, lane)
         first = max(steps[0], lane_of(strip.start, lane) + lead)
-        for step in range(first, min(steps[1], lane_of(strip.stop, lane) + lead)):
-            table.items[np.uint64(start + step)] = cells[np.uint64(step * LANES + lane)]
+        count = min(steps[1], lane_of(strip.stop, lane) + lead) - first
+        start = _start(member_in(group, lane) * n * m, m, strip, lane)
+        copy_strided(cells, first * LANES + lane, LANES, table, start + first, 1, count)
 
 
-@borrowing
-def drain(
-    table: Table, strip: Strip, steps: tuple[int, int], cells: Array, alignment: Table
+@inlined
+def add_gradient(
+    table: FlatTable,
+    group: Group,
+    strip: Strip,
+    steps: tuple[int, int],
+    by_cost: Array,
+    costs: Array,
+    sums: FlatTable,
 ) -> None:
-    _write(strip, steps, cells[MASS], alignment)
+    write(group, strip, steps, by_cost, sums.items)
 
 
-@borrowing
-def drain_tangent(
-    table: Table,
-    tangents: Table,
+@inlined
+def add_curvature(
+    table: FlatTable,
+    tangents: FlatTable,
     strip: Strip,
     steps: tuple[int, int],
     cells: Array,
-    alignment: Table,
+    sums: FlatTable,
 ) -> None:
-    _write(strip, steps, cells[MOVED], alignment)
+    """A table's costs are linear in it."""

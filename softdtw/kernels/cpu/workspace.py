@@ -1,8 +1,8 @@
 """A group's buffers, and the edges that are kept so that its strips can be swept again.
 
 The way down keeps only the edge above each *block* of strips, and the way up recomputes one
-block's odds at a time. That keeps the work in the cache, which is faster than reading a stored
-table back, and memory grows as m·√n.
+block's transitions at a time. That keeps the work in the cache, which is faster than reading a
+stored table back, and memory grows as m·√n.
 """
 
 import math
@@ -19,26 +19,26 @@ _BLOCK_BYTES = 2**19
 
 class Workspace(NamedTuple):
     block: int
-    """The strips in a block. `odds` and `moves` have a row for each."""
+    """The strips in a block. `transitions` and their tangents have a row for each."""
     cells: Array
     edge: Array
     flow: Array
-    odds: Array
-    moves: Array
+    transitions: Array
+    d_transitions: Array
     kept_edges: Array
 
 
 @allocating
-def allocate(like: Array, group: Group, going_up: bool, orders: int, odds_budget: int) -> Workspace:
+def allocate(like: Array, group: Group, going_up: bool, orders: int, budget: int) -> Workspace:
     """Room for the value, and if `going_up` for `orders` derivatives.
 
-    Odds that take no more than `odds_budget` bytes are all kept, and nothing is recomputed.
+    Transitions that take no more than `budget` bytes are all kept, and nothing is recomputed.
     """
-    block, odds_size, widest = group.strips, 3 * group.most_steps * LANES * going_up, 0
-    fitting = odds_budget // max(orders * odds_size * like.itemsize, 1)
+    block, strip_size, widest = group.strips, 3 * group.most_steps * LANES * going_up, 0
+    fitting = budget // max(orders * strip_size * like.itemsize, 1)
     if going_up and block > fitting:
-        balanced = int(math.sqrt(group.strips / group.height))  # as much in edges as in odds
-        block = max(_BLOCK_BYTES // (orders * odds_size * like.itemsize), balanced, 1)
+        balanced = int(math.sqrt(group.strips / group.height))  # as much in edges as in transitions
+        block = max(_BLOCK_BYTES // (orders * strip_size * like.itemsize), balanced, 1)
     for bottom in range(block, group.strips, block):
         low, high = _reach(group.starts, group.stops, group.across, bottom, block)
         widest = max(widest, high - low)
@@ -51,8 +51,8 @@ def allocate(like: Array, group: Group, going_up: bool, orders: int, odds_budget
         scratch(like, 1 + orders, (group.most_steps + LANES + TILE) * LANES),
         edge,
         filled(like, orders, edge_size, 0.0),
-        scratch(like, block, odds_size),
-        scratch(like, block, odds_size * (orders - 1)),
+        scratch(like, block, strip_size),
+        scratch(like, block, strip_size * (orders - 1)),
         scratch(like, (group.strips - 1) // block * len(edge), widest),
     )
 

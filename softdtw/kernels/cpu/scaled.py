@@ -1,6 +1,6 @@
-"""The number format: a weight `exp(-cost / γ)` held as `mantissa * 2**-exponent`.
+"""The number format: `exp(-cost / γ)` held as `mantissa * 2**-exponent`.
 
-The exponent is a whole number in a float, and infinite for a weight of 0. Adding weights then
+The exponent is a whole number in a float, and infinite for 0. Adding such numbers
 needs no logarithm, and their ratios stay accurate however large the summed cost grows.
 """
 
@@ -22,13 +22,13 @@ def _format(like: Vector) -> tuple[int, int]:
 
 @inlined
 def negligible_bits(like: Vector) -> int:
-    """A share below `2**-this` counts as 0: far under rounding, and far above slow denormals."""
+    """A probability below `2**-this` counts as 0: far under rounding, far above slow denormals."""
     return 100 if is_double(like) else 40
 
 
 @inlined
 def from_bits(bits: Vector) -> tuple[Vector, Vector]:
-    """The weight `2**-bits`."""
+    """The number `2**-bits`."""
     exponent = rint(bits)
     fraction = exponent - bits
     mantissa = full(bits, _TAYLOR[7])
@@ -42,8 +42,13 @@ def from_bits(bits: Vector) -> tuple[Vector, Vector]:
 
 
 @inlined
+def times(first: tuple[Vector, Vector], second: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
+    return first[0] * second[0], first[1] + second[1]
+
+
+@inlined
 def at_exponent(mantissa: Vector, exponent: Vector, least: Vector) -> Vector:
-    """The weight's mantissa if its exponent were `least`, which is not above its own."""
+    """The number's mantissa if its exponent were `least`, which is not above its own."""
     digits, bias = _format(mantissa)
     gap = least - exponent
     # The sum leaves gap + bias in the lowest bits, and the shift makes that an exponent field.
@@ -53,7 +58,7 @@ def at_exponent(mantissa: Vector, exponent: Vector, least: Vector) -> Vector:
 
 @inlined
 def normalised(mantissa: Vector, exponent: Vector) -> tuple[Vector, Vector]:
-    """The same weight with its mantissa in [1, 2). Even NaN comes out as such a mantissa."""
+    """The same number with its mantissa in [1, 2). Even NaN comes out as such a mantissa."""
     digits, bias = _format(mantissa)
     bits, whole = reinterpret(mantissa), full(mantissa, 1 << digits)
     field = reinterpret((bits >> digits) | reinterpret(whole)) - (whole + bias)
