@@ -28,59 +28,65 @@ def sakoe_chiba_mask(n: int, m: int, radius: int) -> Tensor:
     return 2 * (long * (n - 1) - short * (m - 1)).abs() <= max(2 * radius * (n - 1), m - 1)
 
 
-def paths(n: int, m: int, subsequence: bool = False) -> Iterator[Path]:
+def paths(n: int, m: int, subsequence: bool | str = False) -> Iterator[Path]:
     """Every warping path, as a list of cells."""
 
     def extend(path: Path) -> Iterator[Path]:
         i, j = path[-1]
-        if i == n - 1 and (subsequence or j == m - 1):
+        if i == n - 1 and (subsequence in (True, "prefix") or j == m - 1):
             yield path
         for cell in [(i + 1, j + 1), (i + 1, j), (i, j + 1)]:
             if cell[0] < n and cell[1] < m:
                 yield from extend([*path, cell])
 
-    for start in range(m if subsequence else 1):
+    for start in range(m if subsequence in (True, "suffix") else 1):
         yield from extend([(0, start)])
 
 
 @numba.njit(cache=True)
-def _softmin(options: np.ndarray, gamma: float, shares: np.ndarray) -> float:
+def _softmin(options: np.ndarray, gamma: float, probabilities: np.ndarray) -> float:
     best = options.argmin()
     least = options[best]
-    shares[:] = 0
+    probabilities[:] = 0
     if least == math.inf:
         return least
     if gamma == 0:
-        shares[best] = 1
+        probabilities[best] = 1
         return least
     total = 0.0
     for k in range(len(options)):
-        shares[k] = math.exp((least - options[k]) / gamma)
-        total += shares[k]
+        probabilities[k] = math.exp((least - options[k]) / gamma)
+        total += probabilities[k]
     for k in range(len(options)):
-        shares[k] /= total
+        probabilities[k] /= total
     return least - gamma * math.log(total)
 
 
 @numba.njit(cache=True)
-def _recursion(cost: np.ndarray, gamma: float, penalty: float, subsequence: bool) -> Any:
+def _recursion(
+    cost: np.ndarray, gamma: float, steps: np.ndarray, open_start: bool, open_end: bool
+) -> Any:
+    """The value and its gradient in the cost. `steps` holds three penalties and three weights."""
     n, m = cost.shape
-    total, shares = np.full((n + 1, m + 1), math.inf), np.zeros((n, m, 3))
-    options, mass = np.empty(3), np.zeros((n + 1, m + 1))
+    total, probability = np.full((n + 1, m + 1), math.inf), np.zeros((n, m, 3))
+    options, visits, gradient = np.empty(3), np.zeros((n + 1, m + 1)), np.zeros((n, m))
     for i in range(n):
         for j in range(m):
-            options[0] = 0 if i == 0 and (j == 0 or subsequence) else total[i, j]
-            options[1] = total[i, j + 1] + penalty
-            options[2] = total[i + 1, j] + penalty
-            total[i + 1, j + 1] = cost[i, j] + _softmin(options, gamma, shares[i, j])
-    first_end = 1 if subsequence else m
-    value = _softmin(total[n, first_end:], gamma, mass[n, first_end:])
+            if cost[i, j] < math.inf:
+                for s, before in enumerate((total[i, j], total[i, j + 1], total[i + 1, j])):
+                    options[s] = before + steps[0, s] + steps[1, s] * cost[i, j]
+                if i == 0 and (j == 0 or open_start):
+                    options[0] = cost[i, j]
+                total[i + 1, j + 1] = _softmin(options, gamma, probability[i, j])
+    first_end = 1 if open_end else m
+    value = _softmin(total[n, first_end:], gamma, visits[n, first_end:])
     for i in range(n - 1, -1, -1):
         for j in range(m - 1, -1, -1):
-            mass[i, j] += mass[i + 1, j + 1] * shares[i, j, 0]
-            mass[i, j + 1] += mass[i + 1, j + 1] * shares[i, j, 1]
-            mass[i + 1, j] += mass[i + 1, j + 1] * shares[i, j, 2]
-    return value, mass[1:, 1:]
+            for s in range(3):
+                flow = visits[i + 1, j + 1] * probability[i, j, s]
+                visits[i + (s == 2), j + (s == 1)] += flow
+                gradient[i, j] += flow * (1.0 if i == s == 0 else steps[1, s])
+    return value, gradient
 
 
 def value_and_alignment(
@@ -88,17 +94,22 @@ def value_and_alignment(
     gamma: float = 1.0,
     warp_penalty: float = 0.0,
     band: int | Tensor | None = None,
-    subsequence: bool = False,
+    subsequence: bool | str = False,
+    steps: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """The textbook recursion on one `[n, m]` matrix; `band` is a radius or a mask."""
+    """The value of one `[n, m]` matrix, and its gradient, which without weights is the alignment.
+
+    `band` is a radius or a mask, and `steps` has `penalties` and `weights`.
+    """
     cost = cost.detach().cpu().double()
     if band is not None:
         kept = sakoe_chiba_mask(len(cost), cost.shape[1], band) if isinstance(band, int) else band
         cost = cost.where(kept, math.inf)
-    value, mass = _recursion(
-        cost.contiguous().numpy(), float(gamma), float(warp_penalty), subsequence
-    )
-    return torch.tensor(value, dtype=torch.float64), torch.from_numpy(mass)
+    rule = np.array([steps.penalties, steps.weights] if steps else [[0] * 3, [1] * 3], float)
+    rule[0, 1:] += float(warp_penalty)
+    ends = subsequence in (True, "suffix"), subsequence in (True, "prefix")
+    value, gradient = _recursion(cost.contiguous().numpy(), float(gamma), rule, *ends)
+    return torch.tensor(value, dtype=torch.float64), torch.from_numpy(gradient)
 
 
 def value_and_gradients(
@@ -107,8 +118,8 @@ def value_and_gradients(
     """`(value, grad_x, grad_y)` of one pair."""
     x, y = (series.detach().cpu().double().requires_grad_() for series in (x, y))
     table = cost_table(x, y, cost)
-    value, mass = value_and_alignment(table, **options)
-    return value, *torch.autograd.grad(table, (x, y), mass)
+    value, by_cost = value_and_alignment(table, **options)
+    return value, *torch.autograd.grad(table, (x, y), by_cost)
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:

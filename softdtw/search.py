@@ -104,6 +104,7 @@ def find(
 
 def _default_penalty(x: Batch, cost: Cost) -> float:
     sample = x.select(slice(None, None, -(-len(x.values) // _STEPS_SAMPLED)))
+    sample = sample if callable(cost) else sample.near_kernels()
     return _PENALTY_OVER_COST * abs(float(cost_table(sample, sample, cost).detach().mean()))
 
 

@@ -1,4 +1,6 @@
+import importlib
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), max_examples=400)
 settings.load_profile("quick")
 
+PRETEND = "tests.support.fake_cuda"
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
@@ -33,10 +36,61 @@ def seed():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["cpu", CUDA] if HAS_GPU else ["cpu"])
+@pytest.fixture
 def device(request):
-    """Each real device."""
-    return torch.device(request.param)
+    """The CPU and any CUDA device or, with `--pretend`, a pretend one."""
+    yield from _opened(request)
+
+
+@pytest.fixture
+def accelerator(request):
+    """Any CUDA or MPS device or, with `--pretend`, a pretend one of each."""
+    yield from _opened(request)
+
+
+@pytest.fixture
+def device_log(request):
+    """What happens on a pretend CUDA device."""
+    if not request.config.option.pretend:
+        pytest.skip("runs with --pretend")
+    with importlib.import_module(PRETEND).pretend(tf32=True) as log:
+        yield log
+
+
+def _opened(request):
+    pretend = request.config.option.pretend
+    with importlib.import_module(PRETEND).pretend(request.param) if pretend else nullcontext():
+        yield torch.device(request.param)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pretend", action="store_true", help="test on pretend CUDA and MPS devices")
+
+
+def pytest_configure(config):
+    if config.option.pretend and not HAS_GPU:
+        importlib.import_module(PRETEND)
+
+
+def pytest_generate_tests(metafunc):
+    pretend, real = metafunc.config.option.pretend, [CUDA] * HAS_GPU
+    devices = {
+        "device": ["cuda"] if pretend else ["cpu", *real],
+        "accelerator": ["cuda", "mps"] if pretend else real + ["mps"] * torch.mps.is_available(),
+    }
+    for name in devices.keys() & metafunc.fixturenames:
+        metafunc.parametrize(name, devices[name], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.pretend:
+        wanted = {"device", "accelerator", "device_log"}
+        items[:] = [item for item in items if wanted & set(item.fixturenames)]
+        for item in items:
+            if HAS_GPU:
+                item.add_marker(pytest.mark.skip(reason="the real GPU has run these"))
+            elif marker := item.get_closest_marker("real_device"):
+                item.add_marker(pytest.mark.skip(reason=marker.args[0]))
 
 
 @pytest.fixture(params=["cpu"])

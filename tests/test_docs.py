@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import re
 import runpy
 import sys
@@ -24,7 +25,6 @@ MODULES = [
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib").use("agg")
-    pytest.importorskip("ot")
     monkeypatch.chdir(tmp_path)
 
 
@@ -45,8 +45,18 @@ def test_docstrings(name):
 
 
 def test_the_reference_names_every_public_function_and_module():
-    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    assert [name for name in softdtw.__all__ + softdtw.nn.__all__ if name not in text] == []
+    code = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference.md").read_text("utf-8"))
+    named = {re.match(r"[\w.]*", each)[0] for each in code}
+    public = {*softdtw.__all__, *(f"nn.{name}" for name in softdtw.nn.__all__)} - {"nn"}
+    assert public - named == set()
+
+
+def test_only_functions_that_take_a_metric_hide_their_options():
+    public = [getattr(softdtw, name) for name in softdtw.__all__ if name != "nn"]
+    for each in public + [getattr(softdtw.nn, name) for name in softdtw.nn.__all__]:
+        parameters = inspect.signature(each).parameters
+        hidden = any(k.kind == k.VAR_KEYWORD for k in parameters.values())
+        assert not hidden or "metric" in parameters, each
 
 
 def test_the_demo_shows_soft_dtw_keeping_the_shape(capsys):

@@ -25,4 +25,7 @@ def gamma_for(members: Batch, cost: Cost) -> float:
     steps = first.values[first.mask()]
     steps = steps[torch.linspace(0, len(steps) - 1, min(len(steps), _STEPS), device=device).long()]
     unaligned = cost_table(Batch(steps, None), Batch(steps, None), cost).mean() / 2
-    return math.sqrt(abs(float(aligned) * float(unaligned)))
+    gamma = math.sqrt(abs(float(aligned))) * math.sqrt(abs(float(unaligned)))
+    if not math.isfinite(gamma):
+        raise ValueError("the cost between the series is not finite; rescale them")
+    return gamma

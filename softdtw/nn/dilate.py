@@ -107,6 +107,5 @@ def _progress(series: Batch) -> Tensor:
     """Each step's index over its series' length."""
     values, steps = series.values, series.values.shape[-2]
     like: Any = {"dtype": values.dtype, "device": values.device}
-    if series.lengths is None:
-        return torch.linspace(0, 1 - 1 / steps, steps, **like)
-    return torch.arange(steps, **like) / series.lengths[..., None]
+    lengths = steps if series.lengths is None else series.lengths[..., None]
+    return torch.arange(steps, **like) / lengths

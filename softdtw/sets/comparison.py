@@ -151,10 +151,15 @@ class Comparison:
             corner = self.block(upper, lower)
             top = torch.cat([self.triangle(upper), corner], 1)
             return torch.cat([top, torch.cat([corner.T, self.triangle(lower)], 1)])
-        i, j = torch.triu_indices(count, count, device=self.device)
+        own = self._rows[1]
+        i, j = torch.triu_indices(count, count, int(own is not None), device=self.device)
         values = self.at(rows.start + i, rows.start + j)
         place = i.new_empty(count, count)
         place[i, j] = place[j, i] = torch.arange(len(i), device=self.device)
+        if own is not None:  # the divergence of a series from itself is 0, unless it is NaN
+            values = torch.cat([values, 0 * own[rows.start : rows.stop].detach().to(values)])
+            place.diagonal().copy_(torch.arange(len(i), len(values), device=self.device))
+            self.on_pairs(count)
         return values[place]
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch.nn.utils.rnn import pack_sequence, pad_sequence
 
 import softdtw
+from benchmarks.defaults import classes, roughness
 from softdtw.averaging import members
 from softdtw.averaging.lbfgs import LBFGS
 from softdtw.core import chunks
@@ -18,7 +19,7 @@ def bumps(lengths, features=1, device="cpu"):
     return [(3 * each + 0.1 * torch.randn(len(each), features)).to(device) for each in shapes]
 
 
-def slope(loss, center):
+def gradient_norm(loss, center):
     center = center.clone().requires_grad_()
     return torch.autograd.grad(loss(center), center)[0].norm()
 
@@ -34,20 +35,21 @@ def slope(loss, center):
         {"gamma": 0, "band": 2, "warp_penalty": 0.3},
         {"cost": "cosine", "gamma": 0.1},
         {"cost": lambda x, y: torch.cdist(x, y) ** 3},
+        {"steps": "symmetric2"},
     ],
-    ids=range(8),
+    ids=range(9),
 )
-def test_the_weighted_loss_has_no_slope_at_the_barycenter(device, options):
+def test_the_weighted_loss_is_flat_at_the_barycenter(device, options):
     series, weights = bumps([12, 15, 9, 15], 2, device), torch.tensor([1.0, 2.0, 3.0, 0.5])
+    options = {"gamma": 1.0, "divergence": True, **options}
     center = softdtw.barycenter(series, weights=weights, length=11, tol=1e-9, **options)
-    options = dict(options)
-    metric = softdtw.soft_dtw_divergence if options.pop("divergence", True) else softdtw.soft_dtw
+    metric = softdtw.soft_dtw_divergence if options.pop("divergence") else softdtw.soft_dtw
 
     def loss(z):
         return (metric(z, series, **options) * weights.to(device)).sum()
 
     assert (center.shape, center.dtype, center.device.type) == ((11, 2), torch.float64, device.type)
-    assert slope(loss, center) < 2e-3 * slope(loss, series[0][:11])
+    assert gradient_norm(loss, center) < 2e-3 * gradient_norm(loss, series[0][:11])
 
 
 def test_a_pass_of_dba_averages_the_matched_steps():
@@ -70,17 +72,17 @@ def test_a_pass_of_dba_averages_the_matched_steps():
 def test_more_passes_never_raise_the_loss(lengths, gamma, cost, penalty, passes):
     series, options = bumps(lengths), {"gamma": gamma, "cost": cost, "warp_penalty": penalty}
     start, later = (softdtw.barycenter(series, max_iter=n, **options) for n in (0, passes))
-    before, after = (
-        softdtw.soft_dtw_divergence(z, series, **options).sum() for z in (start, later)
-    )
+    before, after = (softdtw.soft_dtw(z, series, **options).sum() for z in (start, later))
     assert after <= before + 1e-9
 
 
-@pytest.mark.parametrize("gamma", [0, 1])
+@pytest.mark.parametrize("gamma", [None, 0, 1])
 def test_the_average_of_copies_is_that_series(gamma):
     (x,) = bumps([20])
-    torch.testing.assert_close(softdtw.barycenter([x, x, x], gamma), x)
-    torch.testing.assert_close(softdtw.barycenter([x, 1e6 * x[:5]], gamma, weights=[3, 0]), x)
+    torch.testing.assert_close(softdtw.barycenter([x, x, x], gamma, gamma == 1), x)
+    torch.testing.assert_close(
+        softdtw.barycenter([x, 1e6 * x[:5]], gamma, gamma == 1, weights=[3, 0]), x
+    )
     assert softdtw.barycenter(torch.ones(3, 5), gamma).tolist() == [[1.0]] * 5
 
 
@@ -117,18 +119,36 @@ def test_grouping_very_uneven_lengths_changes_nothing(gamma, monkeypatch):
 @pytest.mark.parametrize("gamma", [0, 1])
 def test_float32_at_any_scale_does_as_well_as_float64(scale, offset, gamma):
     series = torch.stack(bumps([30] * 6))
-    moved = softdtw.barycenter((scale * series + offset).float(), gamma * scale**2)
+    moved = softdtw.barycenter((scale * series + offset).float(), gamma * scale**2, True)
     assert moved.dtype == torch.float32
     found, expected = (
         softdtw.soft_dtw_divergence(z, series, gamma=gamma).mean()
-        for z in ((moved.double() - offset) / scale, softdtw.barycenter(series, gamma))
+        for z in ((moved.double() - offset) / scale, softdtw.barycenter(series, gamma, True))
     )
     assert found < 1.05 * expected
 
 
+@pytest.mark.parametrize("cost", ["sqeuclidean", "l1"])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-4, 48.0), (1e5, 0.0)])
+def test_the_default_average_does_not_depend_on_the_units(cost, scale, offset):
+    series = torch.stack(bumps([30] * 6, 2))
+    moved = softdtw.barycenter(scale * series + offset, cost=cost)
+    expected = softdtw.barycenter(series, cost=cost)
+    torch.testing.assert_close((moved - offset) / scale, expected, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["CBF", "ECG200", "GunPoint", "Trace"])
+def test_the_default_average_is_smooth_and_near_other_members(data, name):
+    members = classes(data / "ucr", name)[0]
+    held_out = classes(data / "ucr", name, "TEST")[0]
+    center, by_dba = softdtw.barycenter(members), softdtw.barycenter(members, gamma=0)
+    assert roughness(center) < 1.2 * roughness(members)
+    assert softdtw.dtw(center, held_out).mean() < 1.5 * softdtw.dtw(by_dba, held_out).mean()
+
+
 def test_a_start_that_is_far_off_does_not_end_the_search_early():
     series = torch.stack(bumps([30] * 6))
-    near, far = (softdtw.barycenter(series, init=series[0] + shift) for shift in (0, 1e3))
+    near, far = (softdtw.barycenter(series, 1, True, init=series[0] + shift) for shift in (0, 1e3))
     own = [softdtw.soft_dtw_divergence(z, series).mean() for z in (near, far)]
     assert own[1] < 1.5 * own[0]
 
@@ -148,7 +168,10 @@ def test_autograd_modes_change_nothing(mode, options):
     ("options", "cause"),
     [
         ({"series": []}, "at least one series"),
-        ({"series": [[1.0, 2.0], [1.0, torch.nan]]}, r"series\[1\] is not finite at step 1"),
+        (
+            {"series": [[1.0, 2.0, 3.0], [1.0, torch.nan, 3.0]]},
+            r"series\[1\] is not finite at step 1",
+        ),
         ({"series": np.array([[1e200, 0], [-1e200, 0]]), "gamma": 0}, "not finite"),
         ({"series": np.array([[1e200, 0], [-1e200, 0]])}, "not finite"),
         ({"weights": [1, 2]}, "weights must have shape"),

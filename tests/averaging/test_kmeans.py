@@ -52,7 +52,7 @@ def test_planted_clusters_are_found_and_the_results_agree(device, metric, option
 
 @pytest.mark.parametrize("metric", [softdtw.dtw, softdtw.soft_dtw_divergence])
 def test_each_centre_is_the_barycenter_of_its_members(metric, monkeypatch):
-    monkeypatch.setitem(chunks.BYTES, device.type, 16000)  # several chunks
+    monkeypatch.setitem(chunks.BYTES, "cpu", 16000)  # several chunks
     series, _ = planted([15] * 9)
     centers, labels, _ = softdtw.kmeans(series, 3, metric, tol=1e-9)
     centers = centers.clone().requires_grad_()
@@ -72,6 +72,14 @@ def test_lengths_98_99_and_100(metric):
     )
     assert centers.isfinite().all()
     assert labels.unique().tolist() == [0, 1, 2, 3]
+
+
+def test_a_partial_behaves_as_its_function():
+    series, _ = planted([15] * 9)
+    inner = partial(softdtw.dtw, band=3)
+    inner.note = "an attribute keeps Python from merging the two partials"
+    found = softdtw.kmeans(series, 3, partial(inner, warp_penalty=0.1))
+    assert torch.equal(found.centers, softdtw.kmeans(series, 3, band=3, warp_penalty=0.1).centers)
 
 
 def test_no_cluster_is_left_empty(device):

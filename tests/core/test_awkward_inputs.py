@@ -219,6 +219,11 @@ MISTAKES = [
     ({"band": -1}, "band must be at least 0, got -1"),
     ({"band": 0.1}, "band must be a whole number of steps"),
     ({"band": [1, 2, 3]}, "band (3,)"),
+    ({"band": 2, "subsequence": True}, "cannot go with subsequence"),
+    ({"steps": "itakura"}, "steps must be None, 'monotonic', 'symmetric2' or softdtw.Steps"),
+    ({"x": [(0, 0), (1, 1), (2, 2)]}, "np.array(x) if it is one series"),
+    ({"x": torch.zeros(5, 1, 128), "y": torch.zeros(5, 1, 128)}, "x.swapaxes(-1, -2)"),
+    ({"x": np.array([2**60 + 1, 2**60 + 8])}, "subtract a common offset"),
     ({"cost": "manhattan"}, "got 'manhattan'"),
     ({"cost": lambda x, y: x}, "cost must return shape (2, 5, 5), got (2, 5, 3)"),
 ]
@@ -229,6 +234,79 @@ MISTAKES = [
 def test_mistakes_are_named(function, arguments, message):
     with pytest.raises((ValueError, TypeError), match=re.escape(message)):
         function(**{"x": X, "y": X, **arguments})
+
+
+@pytest.mark.parametrize("convert", [np.array, torch.tensor, list, np.uint32])
+def test_large_integers_are_not_rounded(convert):
+    times = 1_700_000_000 + 10 * np.arange(5)
+    assert softdtw.dtw(convert(times.tolist()), convert((times + 7).tolist())) == 134
+
+
+def test_masked_cells_are_missing():
+    values = np.ma.masked_equal([1, 2, -999, 4, -999], -999)
+    assert softdtw.dtw(values, [1, 2, 4]).isnan()
+    assert softdtw.dtw(values[3:], [4]) == 0
+    assert softdtw.pairwise([values, values[:2]], [[1, 2]], softdtw.dtw).isnan().tolist() == [
+        [1],
+        [0],
+    ]
+
+
+def test_containers_of_series_from_numpy_pandas_and_torch():
+    pandas = pytest.importorskip("pandas")
+    series = [np.random.default_rng(n).normal(size=(n, 2)) for n in (5, 7, 4)]
+    expected = softdtw.pairwise(series)
+    objects = np.empty(3, object)
+    objects[:] = series
+    nested = pandas.DataFrame({k: [pandas.Series(each[:, k]) for each in series] for k in (0, 1)})
+    nullable = [pandas.DataFrame(each).astype("Float64") for each in series]
+    jagged = torch.nested.nested_tensor(list(map(torch.tensor, series)), layout=torch.jagged)
+    padded = np.full((3, 9, 2), np.nan)
+    for row, each in zip(padded, series, strict=True):
+        row[: len(each)] = each
+    for given in objects, pandas.Series(series), nested, nullable, jagged, padded, list(padded):
+        assert_close(softdtw.pairwise(given), expected)
+        assert_close(softdtw.soft_dtw_divergence(given, series[0]), expected[0])
+    assert_close(softdtw.soft_dtw_divergence(padded[2], nullable[1]), expected[2, 1])
+    nullable[0].iloc[2, 1] = pandas.NA
+    assert softdtw.dtw(nullable[0], series[0]).isnan()
+
+
+def test_a_jagged_tensor_gets_its_gradient():
+    values, y = torch.randn(9, 2, requires_grad=True), torch.randn(2, 5, 2)
+    jagged = torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, 4, 9]))
+    found, expected = (
+        torch.autograd.grad(softdtw.nn.SoftDTWLoss()(x, y), values)
+        for x in (jagged, [values[:4], values[4:]])
+    )
+    assert_close(found, expected)
+
+
+def test_one_step_of_many_features_is_taken_with_its_length():
+    x, y = torch.randn(2, 3, 1, 20)
+    assert_close(softdtw.dtw(x, y, x_lengths=1), (x - y).square().sum((1, 2)))
+
+
+def test_the_mean_divergence_has_the_batch_of_its_options():
+    x, y = torch.randn(2, 5, 2)
+    found = softdtw.soft_dtw_divergence(x, y, "mean", gamma=torch.ones(3))
+    assert_close(found, softdtw.soft_dtw_divergence(x, y, "mean").expand(3))
+
+
+def test_an_outlier_in_the_first_steps_leaves_the_alignment_right(device):
+    x, y = torch.randn(2, 20, 8, dtype=torch.float64)
+    x[0] = y[0] = 1e8
+    expected = reference.value_and_alignment(reference.cost_table(x, y))[1]
+    assert_close(softdtw.alignment(x.to(device), y.to(device)).cpu(), expected)
+
+
+@pytest.mark.parametrize("gamma", [1e-10, 1e-6, 1e-2])
+def test_the_gradient_in_gamma_is_never_positive(device, gamma):
+    x, y = 100 * torch.randn(2, 40, 50, 2, device=device).cumsum(2)
+    y[:20] = x[:20] + 0.1
+    gammas = torch.full((40,), gamma, dtype=torch.float64, device=device)
+    _, gradient = value_and_gradients(lambda g: softdtw.soft_dtw(x, y, gamma=g), gammas)
+    assert (gradient <= 0).all() and (gradient > -1).all()
 
 
 def test_hard_dtw_refuses_a_temperature():

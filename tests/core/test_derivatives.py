@@ -8,6 +8,8 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import softdtw
+from softdtw.core.operators import flat_grid
+from softdtw.kernels import Grid, Rule
 from tests.support import reference
 from tests.test_functional import COSTS, value_and_gradients
 
@@ -19,8 +21,8 @@ def doubles(*shape, device="cpu"):
 
 
 def hessian_product(function, inputs, tangents):
-    slopes = torch.autograd.grad(function(*inputs), inputs, create_graph=True)
-    return torch.autograd.grad(slopes, inputs, tangents)
+    gradients = torch.autograd.grad(function(*inputs), inputs, create_graph=True)
+    return torch.autograd.grad(gradients, inputs, tangents)
 
 
 @pytest.mark.parametrize("subsequence", [False, True])
@@ -162,6 +164,7 @@ def every_loss(x, y, lengths, gamma):
     )
 
 
+@pytest.mark.real_device("the compiler traces with fake tensors of its own")
 def test_compiles_whole_and_for_any_length(device):
     compiled = torch.compile(every_loss, fullgraph=True, dynamic=True, backend="aot_eager")
     for steps, stance in (7, "default"), (11, "fail_on_recompile"):
@@ -176,28 +179,45 @@ def test_compiles_whole_and_for_any_length(device):
         assert_close(found, expected)
 
 
+@pytest.mark.real_device("the compiler traces with fake tensors of its own")
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_a_compiled_loss_takes_a_new_gamma_at_each_step(device, dynamic):
+    torch.compiler.reset()
+    loss = softdtw.nn.SoftDTWLoss()
+    compiled = torch.compile(loss, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    x, y = torch.randn(2, 3, 7, 2, device=device)
+    for step in range(5):
+        loss.gamma = 0.7**step
+        with torch.compiler.set_stance("fail_on_recompile" if step > 1 else "default"):
+            found = value_and_gradients(compiled, x, y)
+        assert_close(found, value_and_gradients(loss, x, y))
+
+
+@pytest.mark.real_device("the compiler traces with fake tensors of its own")
 def test_a_compiled_gradient_transform(device):
     x, y = torch.randn(2, 6, 2, device=device)
     grad = torch.func.grad(softdtw.soft_dtw)
     assert_close(torch.compile(grad, fullgraph=True, backend="aot_eager")(x, y), grad(x, y))
 
 
+@pytest.mark.real_device("it traces with fake tensors of its own")
 def test_opcheck(device):
-    ops = torch.ops.softdtw
     x, y, cost = (
         torch.randn(shape, device=device) for shape in [(2, 1, 4, 3), (1, 3, 5, 3), (2, 3, 4, 5)]
     )
-    penalty, lengths = torch.rand(2, 1, device=device), torch.tensor([[4], [2]], device=device)
-    grid = (0.5, False, penalty, lengths, None, None, 5)
+    penalties = torch.tensor([0.0, 0.3, 0.1], device=device).repeat(2, 1, 1)
+    lengths, ops = torch.tensor([[4], [2]], device=device), torch.ops.softdtw
+    soft, hard = (flat_grid(Grid(Rule(1, g, open_end=True), penalties, lengths)) for g in (0.5, 0))
+    nothing, none = [False] * 4, [None] * 4
     for operator, *arguments in [
-        (ops.series_value, x, y, 0, *grid),
-        (ops.series_gradient, x, y, 1, *grid),
-        (ops.series_path, x, y, 2, 0.0, *grid[1:]),
-        (ops.series_hessian_product, x, y, x, y, penalty, 0, *grid),
-        (ops.cost_value, cost, *grid),
-        (ops.cost_gradient, cost, *grid),
-        (ops.cost_hessian_product, cost, cost, penalty, *grid),
-        (ops.within, lengths, 1, 4, "lengths"),
-        (ops.sweep, x.clone().requires_grad_(), y, 0, True, torch.float32, *grid),
+        (ops.value, x, y, *soft, nothing, none),
+        (ops.end_values, cost, None, *soft, nothing, none),
+        (ops.path, x, y, *hard, nothing, none),
+        (ops.gradient, x, y, *soft, [True] * 4, none),
+        (ops.gradient, cost, None, *soft, [True, False, False, False], none),
+        (ops.hessian_product, x, y, *soft, [True] * 4, [x, y, penalties, None]),
+        (ops.hessian_product, x, y, *soft, [True, False, False, False], [*none[:3], cost]),
+        (ops.finite_and_not_negative, penalties, "penalties"),
+        (ops.sweep, x.clone().requires_grad_(), y, *soft, [True, *nothing[1:]], True, x.dtype),
     ]:
         torch.library.opcheck(operator.default, tuple(arguments))

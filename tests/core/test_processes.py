@@ -83,6 +83,33 @@ def test_ctrl_c_stops_a_long_pairwise(threads, monkeypatch):
     assert_close(gradient(0), expected)
 
 
+def test_ctrl_c_stops_one_long_pair(threads):
+    expected, timer = gradient(0), threading.Timer(0.2, _thread.interrupt_main)
+    x, y = torch.randn(2, 3_000_000)  # hours of work
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        softdtw.soft_dtw(x, y)
+    signal.signal(signal.SIGINT, before)
+    assert_close(gradient(0), expected)
+
+
+@linux
+def test_the_first_sweep_may_come_after_a_fork():
+    code = """if True:
+        import os, signal, torch
+        torch.set_num_threads(2)
+        torch.ones(10**6).exp()
+        if os.fork():
+            raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+        signal.alarm(300)
+        import softdtw
+        softdtw.soft_dtw(*torch.randn(2, 4, 600, 1))
+        os._exit(0)
+    """
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
 @linux
 @pytest.mark.parametrize(
     ("shape", "options", "limit"),

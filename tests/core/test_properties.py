@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import softdtw
+from softdtw import Steps
 from softdtw.core.options import column_ranges
 from tests.support import reference
 from tests.test_functional import COSTS, value_and_gradients
@@ -41,7 +42,14 @@ def problems(draw, longest, most_pairs):
         "cost": cost,
         "gamma": draw(st.sampled_from(gammas)) * unit,
         "warp_penalty": draw(st.sampled_from([0.0, 0.5])) * unit,
-        "subsequence": band is None and draw(st.booleans()),
+        "subsequence": band is None and draw(st.sampled_from([False, True, "prefix", "suffix"])),
+    }
+    # Each dtype and each derivative compiles the weighted rule anew, so only float64 has it.
+    rules = [None, Steps((0, 0.2 * unit, 0.7 * unit))]
+    if dtype == torch.float64:
+        rules += [Steps((0.3 * unit, 0, 0.1 * unit), (2, 0.5, 1))]
+    options |= {
+        "steps": draw(st.sampled_from(rules)),
     }
     return *sides, *lengths, band, options
 
@@ -78,7 +86,7 @@ def check(problem, device, from_cost):
             padded = torch.zeros(ours.shape[1:], dtype=torch.float64)
             padded[: expected.shape[0], : expected.shape[1]] = expected
             error = (ours[k].cpu() - padded).norm()
-            # A slope of +1 and one of -1 can cancel, and leave only their rounding.
+            # A gradient of +1 and one of -1 can cancel, and leave only their rounding.
             rounding = 4 * torch.finfo(x.dtype).eps * (options["cost"] in ("euclidean", "l1"))
             assert error <= tolerance * padded.norm() + rounding
             assert not ours[k, expected.shape[0] :].any()
@@ -109,14 +117,14 @@ def test_hessian_products_are_differences_of_gradients(device, problem):
     gaps = (x[:, :, None] - y[:, None]).detach().abs().nan_to_num(math.inf)
     step = min(1e-6 * x.nan_to_num().abs().max().item(), gaps.min().item() / 10)  # cross no kink
     direction = torch.randn_like(x)
-    (slope,) = torch.autograd.grad(softdtw.soft_dtw(x, y, **options).sum(), x, create_graph=True)
-    (product,) = torch.autograd.grad(slope, x, direction)
+    (gradient,) = torch.autograd.grad(softdtw.soft_dtw(x, y, **options).sum(), x, create_graph=True)
+    (product,) = torch.autograd.grad(gradient, x, direction)
     ahead, behind = (
         value_and_gradients(softdtw.soft_dtw, x + sign * step * direction, y, **options)[1]
         for sign in (1, -1)
     )
     error = (2 * step * product - (ahead - behind)).norm()
-    assert error <= 1e-4 * (ahead - behind).norm() + 1e-12 * slope.norm()
+    assert error <= 1e-4 * (ahead - behind).norm() + 1e-12 * gradient.norm()
 
 
 @settings(max_examples=8 * EXAMPLES)

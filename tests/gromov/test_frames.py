@@ -1,12 +1,11 @@
 import math
 from functools import partial
 
+import ot
 import pytest
 import torch
 
 from softdtw import frame_wasserstein, gromov_dtw
-
-ot = pytest.importorskip("ot")
 
 
 def pixels(height, width):

@@ -103,7 +103,7 @@ def test_half_precision_layer_computes_in_float32():
         (lambda: PatternEmbedding(2, 5)(torch.zeros(8, 30)), "ambiguous"),
         (lambda: PatternEmbedding(2, 5, 3)(torch.zeros(8, 3, 30)), "3 features like the patterns"),
         (lambda: PatternEmbedding(2, 5)(torch.zeros(1, 9, 1), [10]), "lengths must be from 1 to 9"),
-        (lambda: PatternEmbedding.from_patterns(np.array([[1, np.nan]])), "must be finite"),
+        (lambda: PatternEmbedding.from_patterns(np.array([[1, np.nan, 2]])), "must be finite"),
     ],
 )
 def test_bad_input_is_named(call, message):

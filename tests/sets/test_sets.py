@@ -69,7 +69,7 @@ def test_a_symmetric_divergence_sweeps_each_pair_once(budget, monkeypatch):
 
     monkeypatch.setattr(operators, "value", counted)
     softdtw.pairwise(torch.randn(20, 6))
-    assert sum(each.numel() for each in swept) == 20 * 21 // 2 + 20
+    assert sum(each.numel() for each in swept) == 20 * 21 // 2
 
 
 @pytest.mark.parametrize("metric", [softdtw.soft_dtw_divergence, softdtw.dtw])
@@ -84,6 +84,46 @@ def test_scikit_learn_takes_the_matrix_as_precomputed(metric):
 def test_a_misspelt_option_is_named():
     with pytest.raises(TypeError, match="there is no option bnad"):
         softdtw.pairwise(torch.randn(3, 5), bnad=3)
+
+
+def test_an_option_of_another_metric_is_refused():
+    for metric, option in (softdtw.dtw, "kind"), (softdtw.gromov_dtw, "cost"):
+        for function in softdtw.pairwise, softdtw.nearest_neighbors, softdtw.sinkhorn_divergence:
+            with pytest.raises(TypeError, match=f"no option {option} for the metric"):
+                function(torch.randn(3, 5), torch.randn(3, 5), metric=metric, **{option: "mean"})
+
+
+def test_a_search_within_recordings_needs_a_metric_that_is_no_divergence():
+    query, recordings = torch.randn(1, 10), torch.randn(3, 50)
+    recordings[1, 20:30] = query
+    with pytest.raises(ValueError, match="use soft_dtw or dtw"):
+        softdtw.pairwise(query, recordings, subsequence=True)
+    assert softdtw.pairwise(query, recordings, softdtw.soft_dtw, subsequence=True).argmin() == 1
+
+
+def test_steps_that_are_not_symmetric_give_a_whole_matrix():
+    series, options = torch.randn(4, 6, 1), {"steps": softdtw.Steps((0, 0.1, 2))}
+    expected = softdtw.soft_dtw_divergence(series[:, None], series, **options)
+    assert_close(softdtw.pairwise(series, **options), expected)
+
+
+def test_neighbours_among_series_padded_with_nan():
+    series = [torch.randn(n, 1) for n in (5, 9, 7, 6)]
+    padded = torch.nn.utils.rnn.pad_sequence(series, batch_first=True, padding_value=math.nan)
+    assert softdtw.nearest_neighbors(padded.numpy(), padded.numpy())[1].T.tolist() == [[0, 1, 2, 3]]
+    with pytest.raises(ValueError, match=r"references\[0\] is not finite at step 5"):
+        softdtw.nearest_neighbors(series, padded)
+
+
+def test_a_cost_with_dropout_gets_the_gradient_of_its_own_noise(device, monkeypatch):
+    monkeypatch.setattr(chunks, "BYTES", {"cpu": 4000, "cuda": 4000})
+    scale = torch.ones((), device=device, requires_grad=True)
+
+    def cost(x, y):
+        return scale * torch.nn.functional.dropout((x - y.mT).square())
+
+    total = softdtw.pairwise(*torch.randn(2, 6, 8, device=device), softdtw.dtw, cost=cost).sum()
+    assert_close(torch.autograd.grad(total, scale)[0], total.detach())
 
 
 def test_a_metric_that_belongs_to_no_module():
@@ -166,6 +206,7 @@ def test_neighbour_values_reach_a_parameter_inside_a_function(device, role):
         ({"metric": "dtw"}, "metric must be a function"),
         ({"metric": softdtw.alignment}, "a value for each of 9 pairs"),
         ({"queries": torch.zeros(5)}, "queries must be a set of series"),
+        ({"queries": torch.zeros(3, 1, 20), "references": torch.zeros(3, 1, 20)}, "swapaxes"),
         ({"band": [1, 2, 3]}, "band must be one value or a matrix"),
     ],
 )

@@ -13,8 +13,6 @@ from softdtw import sinkhorn_divergence, sinkhorn_divergence_from_cost
 from softdtw.sets.sinkhorn import entropic_transport
 from tests.support import reference
 
-pytest.importorskip("ot")
-
 
 def costs_of(x, y):
     return [reference.cost_table(a, b) for a, b in ((x, y), (x, x), (y, y))]

@@ -73,7 +73,7 @@ def _openmp(process: int) -> ctypes.CDLL | None:
     if sys.platform != "linux" or not status.exists():
         return None
     flags = int(status.read_bytes().rpartition(b")")[2].split()[6])
-    library = ctypes.CDLL(torch._C.__file__)
+    library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"))
     # A sandbox may report no flags at all, which says nothing of a fork.
     started_afresh = flags and not flags & _FORKED_WITHOUT_EXEC
     return library if started_afresh and hasattr(library, "GOMP_parallel_start") else None
