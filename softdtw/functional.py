@@ -7,7 +7,7 @@ from torch import Tensor
 
 from softdtw.bands import Band
 from softdtw.core.costs import Cost
-from softdtw.core.inputs import Lengths, Series, as_pair
+from softdtw.core.inputs import Lengths, Series
 from softdtw.core.options import PathOptions, Subsequence, hard_gamma
 from softdtw.core.paths import paths_from_spans
 from softdtw.core.problem import Problem
@@ -56,7 +56,7 @@ def soft_dtw(
     torch.Size([8, 50, 3])
     """
     options = PathOptions(gamma, band, warp_penalty, steps, subsequence)
-    return Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options).rounded_value()
+    return Problem.of_pair(x, y, x_lengths, y_lengths, cost, options).rounded_value()
 
 
 def dtw(
@@ -81,7 +81,7 @@ def dtw(
     tensor(4.)
     """
     options = PathOptions(hard_gamma(gamma), band, warp_penalty, steps, subsequence)
-    return Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options).rounded_value()
+    return Problem.of_pair(x, y, x_lengths, y_lengths, cost, options).rounded_value()
 
 
 def alignment(
@@ -106,7 +106,7 @@ def alignment(
             [0., 0., 1.]])
     """
     options = PathOptions(gamma, band, warp_penalty, steps, subsequence)
-    problem = Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options)
+    problem = Problem.of_pair(x, y, x_lengths, y_lengths, cost, options)
     return problem.result(problem.value_and_alignment()[1])
 
 
@@ -133,7 +133,7 @@ def warping_path(
     [[0, 0], [0, 1], [1, 2]]
     """
     options = PathOptions(hard_gamma(gamma), band, warp_penalty, steps, subsequence)
-    problem = Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options)
+    problem = Problem.of_pair(x, y, x_lengths, y_lengths, cost, options)
     return paths_from_spans(problem.spans(), problem.like.device)
 
 

@@ -1,5 +1,6 @@
 """The average of a set of series under soft or hard DTW."""
 
+import math
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from softdtw.averaging.members import (
     shared_metric,
 )
 from softdtw.averaging.resampling import by_time
-from softdtw.averaging.smoothing import gamma_for
+from softdtw.averaging.smoothing import gamma_for, roughness_limit, smoothed
 from softdtw.bands import Itakura
 from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.costs import Cost
@@ -23,6 +24,8 @@ from softdtw.core.progress import progress_bar
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
 from softdtw.steps import StepRule
+
+_REFITS, _PASSES_OF_A_REFIT = 2, 3
 
 
 @torch.no_grad()
@@ -51,7 +54,8 @@ def barycenter(
     Args:
         series: `[count, time]`, `[count, time, features]`, a list or a `PackedSequence`.
         gamma: the temperature; 0 averages under hard DTW. By default it follows how far the series
-            are from each other, so the average is smooth and does not depend on their units.
+            are from each other, and the average is kept about as smooth as they are. It then does
+            not depend on their units.
         divergence: minimise `soft_dtw_divergence` in place of `soft_dtw`. Its average mimics the
             roughness of the series, unless there is a `warp_penalty` of about 3γ.
         weights: `[count]`, at least 0; only their ratios matter.
@@ -102,4 +106,11 @@ def barycenter(
     metric = shared_metric(soft_dtw_divergence if divergence else soft_dtw, options)
     with progress_bar(progress, None, "barycenter", "pass") as bar:
         found = improved_centers(group, start, metric, max_iter, tol, nearest, guess, bar.update)
+        # Any DTW average may grow a spike, whose tip stands in for a long stretch of a few members.
+        limit = roughness_limit(members, length) if gamma is None and options["gamma"] else math.inf
+        for refits_left in range(_REFITS, -1, -1):
+            if (smooth := smoothed(found[0], limit)) is None:
+                break
+            passes = min(max_iter, _PASSES_OF_A_REFIT) if refits_left else 0
+            found = improved_centers(group, smooth[None], metric, passes, tol, on_pass=bar.update)
     return found[0].to(given.values.device)

@@ -16,7 +16,7 @@ from torch.autograd import Function
 from softdtw.core import debiasing, operators
 from softdtw.core.custom_functions import forward_rule, save, without_derivative
 from softdtw.core.operators import NO_DERIVATIVES, NOTHING_WANTED, mapped
-from softdtw.core.torch_private import FUNCTORCH_KEY, apply_quickly, is_transformed
+from softdtw.core.torch_private import FUNCTORCH_KEY, apply_quickly, bare_apply, is_transformed
 from softdtw.kernels import Derivatives, Grid, Variables
 
 _NO_THIRD = "softdtw has two derivatives of the value and one of the alignment; this needs more"
@@ -29,12 +29,6 @@ class _Setting(NamedTuple):
     wanted: Variables[bool]
     debiased: bool
     dtype: torch.dtype
-
-    def source(self) -> Any:
-        return debiasing if self.debiased else operators
-
-    def grid_with(self, penalties: Tensor | None) -> Grid:
-        return self.grid if penalties is None else self.grid._replace(penalties=penalties)
 
 
 def sweep(
@@ -49,24 +43,27 @@ def sweep(
 
     If `debiased`, they are those of the divergence between two series, which has no alignment.
     """
-    penalties, followed = grid.penalties, False
+    penalties, followed = grid.penalties, NOTHING_WANTED
     if torch.is_grad_enabled():
-        on_x, on_y = x.requires_grad, y is not None and y.requires_grad
-        on_penalties = penalties is not None and penalties.requires_grad
-        followed = on_x or on_y or on_penalties
-        wanted = Variables(
-            on_x or wanted.x, on_y or wanted.y, on_penalties or wanted.penalties, wanted.bias
+        on_y, on_penalties = (
+            y is not None and y.requires_grad,
+            penalties is not None and penalties.requires_grad,
         )
-    if torch.compiler.is_compiling():
-        # Dynamo refuses a function with a forward-mode rule, and would feed zeros to the Hessian.
-        # Behind an operator, it is traced by autograd itself.
-        flat = operators.flat_grid(grid)
-        value, *found = torch.ops.softdtw.sweep(x, y, *flat, list(wanted), debiased, dtype)
-        return value, *operators.placed(found, wanted)
-    setting = _Setting(grid, wanted, debiased, dtype)
-    if followed or is_transformed():
-        return apply_quickly(_Sweep, x, y, penalties, setting)
-    return _Sweep.forward(x, y, penalties, setting)
+        followed = Variables(x.requires_grad, on_y, on_penalties, False)
+    compiling = torch.compiler.is_compiling()
+    if wanted is NOTHING_WANTED and not (compiling or is_transformed()):
+        setting = _Setting(grid, followed, debiased, dtype)
+        if True in followed:
+            return _apply_value(x, y, penalties, setting), *NO_DERIVATIVES
+        return _Sweep.forward(x, y, penalties, setting)
+    wanted = Variables(*[a or b for a, b in zip(wanted, followed, strict=True)])
+    if not compiling:
+        return apply_quickly(_Sweep, x, y, penalties, _Setting(grid, wanted, debiased, dtype))
+    # Dynamo refuses a function with a forward-mode rule, and would feed zeros to the Hessian.
+    # Behind an operator, it is traced by autograd itself.
+    flat = operators.flat_grid(grid)
+    value, *found = torch.ops.softdtw.sweep(x, y, *flat, list(wanted), debiased, dtype)
+    return value, *operators.placed(found, wanted)
 
 
 def _traced_sweep(x: Tensor, y: Tensor | None, *arguments: Any) -> list[Tensor]:
@@ -104,12 +101,14 @@ class _Sweep(_Broadcasting):
 
     @staticmethod
     def forward(x: Tensor, y: Tensor | None, penalties: Tensor | None, setting: _Setting) -> Any:
-        grid = setting.grid_with(penalties)
-        if True in setting.wanted:
-            value, gradients = setting.source().gradient(x, y, grid, setting.wanted)
+        grid, wanted, debiased, dtype = setting
+        grid = grid if penalties is None else grid._replace(penalties=penalties)
+        source: Any = debiasing if debiased else operators
+        if True in wanted:
+            value, gradients = source.gradient(x, y, grid, wanted)
         else:
-            value, gradients = setting.source().value(x, y, grid), NO_DERIVATIVES
-        return value.float() if setting.dtype == torch.float32 else value, *gradients
+            value, gradients = source.value(x, y, grid), NO_DERIVATIVES
+        return value.float() if dtype is torch.float32 else value, *gradients
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -133,12 +132,8 @@ class _Sweep(_Broadcasting):
         grads: list[Any] = [None] * 4
         if weight is not None:
             gradients = _Sweep._gradients(saved, ctx.setting, needed)
-            weight = weight if weight.dtype == saved[0].dtype else weight.float()
-            spread = weight[..., None, None]
-            for k in 0, 1, 2:
-                if needed[k]:
-                    grads[k] = gradients[k] * (spread if k < 2 else weight[..., None])
-        if any([each is not None for each in gradient_weights]):  # noqa: C419
+            grads = list(_weighted(gradients, weight, saved[0].dtype, needed))
+        if any(each is not None for each in gradient_weights):
             setting = ctx.setting._replace(wanted=Variables(*needed))
             for k, product in enumerate(_hessian_product(saved[:3], setting, gradient_weights)):
                 if needed[k]:
@@ -158,6 +153,48 @@ class _Sweep(_Broadcasting):
         return change, *_hessian_product(saved[:3], setting, tangents)
 
 
+class _Value(Function):
+    """`_Sweep` with the value as its only output, for reverse mode.
+
+    This is what training calls, and on a small batch autograd's bookkeeping is most of its time.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, y: Tensor | None, penalties: Tensor | None, setting: _Setting
+    ) -> Tensor:
+        value, on_x, on_y, on_penalties, _ = _Sweep.forward(x, y, penalties, setting)
+        ctx.setting = setting
+        ctx.save_for_backward(x, y, penalties, on_x, on_y, on_penalties)
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, weight: Tensor) -> Any:  # type: ignore[override]
+        saved = ctx.saved_tensors
+        # If a second derivative may follow, the gradients have to be outputs of a function.
+        gradients = (
+            _Sweep.apply(*saved[:3], ctx.setting)[1:4] if torch.is_grad_enabled() else saved[3:]
+        )
+        return _weighted(gradients, weight, saved[0].dtype, ctx.needs_input_grad)
+
+
+_apply_value = bare_apply(_Value)
+
+
+def _weighted(
+    gradients: Sequence[Any], weight: Tensor, dtype: torch.dtype, needed: Sequence[bool]
+) -> tuple[Any, ...]:
+    """Each pair's gradients in x, y and the penalties times its weight, then None for the setting."""
+    weight = weight if weight.dtype is dtype else weight.to(dtype)
+    spread = weight.view(*weight.shape, 1, 1)
+    return (
+        gradients[0] * spread if needed[0] else None,
+        gradients[1] * spread if needed[1] else None,
+        gradients[2] * spread[..., 0] if needed[2] else None,
+        None,
+    )
+
+
 def _hessian_product(variables: Sequence[Any], setting: _Setting, tangents: Sequence[Any]) -> Any:
     guarded = mapped(lambda each: without_derivative(_NO_THIRD, each), tuple(variables))
     return apply_quickly(_HessianProduct, *guarded, setting, *tangents)
@@ -171,8 +208,9 @@ class _HessianProduct(_Broadcasting):
         x, y, penalties, setting, along_x, along_y, along_penalties, along_bias = arguments
 
         def product(*tangents: Tensor | None) -> Derivatives:
-            grid, along = setting.grid_with(penalties), Variables(*tangents)
-            return setting.source().hessian_product(x, y, grid, along, setting.wanted)
+            source: Any = debiasing if setting.debiased else operators
+            grid = setting.grid._replace(penalties=penalties)
+            return source.hessian_product(x, y, grid, Variables(*tangents), setting.wanted)
 
         if along_x is None and along_y is None and along_bias is not None:
             return tuple(product(None, None, along_penalties, along_bias))

@@ -18,7 +18,7 @@ from softdtw.core.inputs import Batch
 from softdtw.core.torch_private import is_transformed
 from softdtw.kernels import CostKind, Grid
 
-_MANY_FEATURES = 96
+MANY_FEATURES = 96
 _LARGEST_TABLE = 4  # times the size of a pair's own series, so that memory stays linear in them
 _CANCELLED = 2.0**-6  # a distance this far below a point's squared norm has lost six bits
 _MOST_REDONE, _REDONE_AT_A_TIME = 1 / 8, 2**17
@@ -27,7 +27,7 @@ _MOST_REDONE, _REDONE_AT_A_TIME = 1 / 8, 2**17
 def suits_products(x: Tensor, y: Tensor, band: Band) -> bool:
     """Whether the squared distances between two series are better taken as a table of products."""
     features = x.shape[-1]
-    if torch.compiler.is_compiling() or features < _MANY_FEATURES:
+    if torch.compiler.is_compiling() or features < MANY_FEATURES:
         return False
     n, m = x.shape[-2], y.shape[-2]
     narrow = isinstance(band, int) and 0 <= 8 * band < min(n, m)

@@ -37,6 +37,17 @@ class PathOptions(NamedTuple):
     steps: StepRule = None
     subsequence: Subsequence = False
 
+    def is_plain(self) -> bool:
+        """Whether the options can be the key of a cache: they hold no tensor and are not traced."""
+        gamma, band, warp_penalty, steps, subsequence = self
+        return (
+            type(gamma) is type(warp_penalty) is float
+            and (band is None or type(band) is int)
+            and (steps is None or type(steps) is str)
+            and type(subsequence) is bool
+            and not torch.compiler.is_compiling()
+        )
+
     def checked(
         self, device: torch.device, cost: int = 0
     ) -> tuple[Rule, Tensor | None, Tensor | None, Tensor | None]:

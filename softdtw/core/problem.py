@@ -12,12 +12,15 @@ from softdtw.core.autograd import sweep
 from softdtw.core.checks import broadcast_batches, require_memory, require_table
 from softdtw.core.costs import Cost, as_kind, cost_table
 from softdtw.core.distances import centred
-from softdtw.core.embeddings import product_table
-from softdtw.core.inputs import Batch, Lengths, as_lengths
+from softdtw.core.embeddings import MANY_FEATURES, product_table
+from softdtw.core.inputs import Batch, Lengths, as_lengths, as_pair
+from softdtw.core.operators import NOTHING_WANTED
 from softdtw.core.options import PathOptions
 from softdtw.kernels import Grid, Variables
 
 _CPU = torch.device("cpu")
+_CHECKED: dict[tuple[Any, ...], tuple[Cost, Grid]] = {}
+_MOST_CHECKED = 256
 
 
 class Problem(NamedTuple):
@@ -31,6 +34,28 @@ class Problem(NamedTuple):
     """A temperature given as a tensor. The grid's own is then 1."""
     like: Tensor
     """What has the dtype and the device of the results."""
+
+    @staticmethod
+    def of_pair(
+        x: Any, y: Any, x_lengths: Lengths, y_lengths: Lengths, cost: Cost, options: PathOptions
+    ) -> "Problem":
+        """`of_series` for inputs as a user gave them.
+
+        A training loop repeats its shapes and options, whose checks take as long as a small sweep.
+        So if plain tensors came through them unchanged, the same call is not checked again.
+        """
+        call = None
+        if type(x) is type(y) is Tensor and x_lengths is y_lengths is None and options.is_plain():
+            call = x.shape, y.shape, x.dtype, y.dtype, x.device, y.device, x.requires_grad, options
+            known = _CHECKED.get(call)
+            if known is not None and known[0] is cost:
+                return Problem(x, y, known[1], None, x)
+        problem = Problem.of_series(*as_pair(x, y, x_lengths, y_lengths), cost, options)
+        if call is not None and problem.x is x and problem.y is y and x.shape[-1] < MANY_FEATURES:
+            if len(_CHECKED) >= _MOST_CHECKED:
+                _CHECKED.clear()
+            _CHECKED[call] = cost, problem.grid
+        return problem
 
     @staticmethod
     def of_series(x: Batch, y: Batch, cost: Cost, options: PathOptions) -> "Problem":
@@ -77,6 +102,8 @@ class Problem(NamedTuple):
 
     def rounded_value(self, debiased: bool = False) -> Tensor:
         """`result(value())`, with one step less for autograd."""
+        if self.gamma is None and self.like is self.x and has_kernels(self.x):
+            return sweep(self.x, self.y, self.grid, NOTHING_WANTED, debiased, self.x.dtype)[0]
         return self.result(self.value(debiased, self.like.dtype))
 
     def value_and_alignment(self) -> tuple[Tensor, Tensor]:

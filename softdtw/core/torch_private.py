@@ -3,6 +3,7 @@
 `tests/core/test_torch_private.py` says which of them has changed, if one does.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,6 +15,7 @@ FUNCTORCH_KEY = "FuncTorchDynamicLayerFrontMode"
 """An operator that is implemented under this key runs before `torch.func` unwraps its tensors,
 which is the only way for it to call an autograd function there."""
 
+_PLAIN = Tensor, torch.nn.Parameter
 _transforms_active = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 
@@ -30,7 +32,7 @@ def is_traced(tensor: Tensor) -> bool:
     """
     return (
         torch.compiler.is_compiling()
-        or type(tensor) not in (Tensor, torch.nn.Parameter)
+        or type(tensor) not in _PLAIN
         or tensor.is_meta
         or _dispatch_modes() > 0
         or _transforms_active()
@@ -45,7 +47,12 @@ def apply_quickly(function: type[Function], *arguments: Any) -> Any:
     if _transforms_active():
         return function.apply(*arguments)
     arguments = torch._functorch.utils.unwrap_dead_wrappers(arguments)
-    return super(Function, function).apply(*arguments)  # type: ignore[misc]
+    return bare_apply(function)(*arguments)
+
+
+def bare_apply(function: type[Function]) -> Callable[..., Any]:
+    """`function.apply` without its steps in Python, for calls outside `torch.func`."""
+    return super(Function, function).apply  # type: ignore[misc]
 
 
 def forward_mode_enabled() -> AbstractContextManager[Any]:

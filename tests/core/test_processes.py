@@ -9,7 +9,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numba
 import pytest
 import torch
 from torch.testing import assert_close
@@ -17,7 +16,6 @@ from torch.testing import assert_close
 import softdtw
 from benchmarks.memory import peak_megabytes
 from softdtw.core import operators
-from softdtw.kernels.cpu.compiling import entry_point
 from tests.support import reference
 from tests.test_functional import value_and_gradients
 
@@ -152,14 +150,6 @@ def test_what_cannot_fit_is_refused_with_its_size_and_the_remedy(device):
     x = torch.zeros(1, device=device, requires_grad=True).expand(10**8)
     with pytest.raises(MemoryError, match="use a band"):
         softdtw.soft_dtw(x, x)
-
-
-def test_kernels_compile_where_no_cache_folder_is_writable(monkeypatch):
-    def refuse(self):
-        raise PermissionError
-
-    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", refuse)
-    assert entry_point(lambda number: number + 1)(1) == 2
 
 
 def test_the_loss_loads_no_optional_package():

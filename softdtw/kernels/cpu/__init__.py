@@ -1,36 +1,39 @@
 """The sweeps on the CPU, in Numba. `softdtw.kernels.Sweeps` says what each returns."""
 
-import torch
+import itertools
+
 from torch import Tensor
 
 from softdtw.kernels import Derivatives, Grid, Variables
-from softdtw.kernels.cpu.launch import END_VALUES, GRADIENTS, SPANS, VALUES, launch
+from softdtw.kernels.cpu.launch import launch
+from softdtw.kernels.cpu.scheduling import END_VALUES, SPANS, VALUES
+
+_PLACES = {
+    wanted: tuple(itertools.compress(range(4), wanted))
+    for wanted in itertools.product((False, True), repeat=4)
+}
 
 
 def value(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
-    return torch.from_numpy(launch(x, y, grid, ())[VALUES])
+    return launch(x, y, grid, ())[VALUES]
 
 
 def end_values(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
-    return torch.from_numpy(launch(x, y, grid, (END_VALUES,))[END_VALUES])
+    return launch(x, y, grid, (END_VALUES,))[END_VALUES]
 
 
 def gradient(
     x: Tensor, y: Tensor | None, grid: Grid, wanted: Variables[bool]
 ) -> tuple[Tensor, Derivatives]:
-    found = launch(x, y, grid, GRADIENTS[wanted])
-    return torch.from_numpy(found[VALUES]), _derivatives(found)
+    found = launch(x, y, grid, _PLACES[wanted])
+    return found[VALUES], Variables(*found[:4])
 
 
 def hessian_product(
     x: Tensor, y: Tensor | None, grid: Grid, tangents: Derivatives, wanted: Variables[bool]
 ) -> Derivatives:
-    return _derivatives(launch(x, y, grid, GRADIENTS[wanted], tangents))
+    return Variables(*launch(x, y, grid, _PLACES[wanted], tangents)[:4])
 
 
 def path(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
-    return torch.from_numpy(launch(x, y, grid, (SPANS,))[SPANS])
-
-
-def _derivatives(found: list) -> Derivatives:
-    return Variables._make([None if each is None else torch.from_numpy(each) for each in found[:4]])
+    return launch(x, y, grid, (SPANS,))[SPANS]

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softdtw.kernels.cpu.compiling import Array, entry_point, filled
+from softdtw.kernels.cpu.buffers import filled
+from softdtw.kernels.cpu.compiling import Array, entry_point
 from softdtw.kernels.cpu.moves import load, store
 from softdtw.kernels.cpu.threads import new_signals, share, take_ticket
 from softdtw.kernels.cpu.vectors import LANES, fma, full, minimum

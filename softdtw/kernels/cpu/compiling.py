@@ -1,4 +1,7 @@
-"""How the kernels are compiled and cached."""
+"""How the kernels are compiled and cached, and all that this needs of Numba's private interfaces.
+
+`tests/kernels/test_numba_private.py` says which of them has changed, if one does.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -6,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import numpy as np
 
-from softdtw.kernels.cpu.moves import store
-from softdtw.kernels.cpu.vectors import LANES, full
+# Vectors are a type of our own. Numba documents no other way to give one operators and loops.
+from numba.core import cgutils as cgutils
+from numba.core.typing.templates import AbstractTemplate as AbstractTemplate
+from numba.core.typing.templates import infer_global as infer_global
 
 Array = Any  # the annotation for an array in compiled code
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
+# Wrappers that nothing calls would take a good part of the time to compile.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 allocating: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 # Code that only borrows its arrays runs without reference counts, which are atomic. It must not
 # return one.
@@ -21,10 +26,9 @@ borrowing: Any = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
 inlined: Any = numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
 
 _FOLDER = Path(__file__).parent
-_SOURCES = b"".join(
-    map(Path.read_bytes, [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "band.py"])
-)
-_VERSION = hashlib.sha256(_SOURCES + f"{LANES} {numba.config.BOUNDSCHECK}".encode()).hexdigest()
+_SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "band.py"]
+_BUILD = f"{numba.config.CPU_FEATURES} {numba.config.BOUNDSCHECK}".encode()
+_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES)) + _BUILD).hexdigest()
 
 
 def entry_point(function: Callable[..., Any], variant: str = "") -> Callable[..., Any]:
@@ -36,21 +40,3 @@ def entry_point(function: Callable[..., Any], variant: str = "") -> Callable[...
         return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # no folder for the cache is writable
         return numba.njit(function, nogil=True, **_OPTIONS)
-
-
-@allocating
-def scratch(like: Array, rows: int, size: int) -> Array:
-    """Uninitialised rows of at least `size` items, each starting on a cache line."""
-    size = (size + LANES - 1) // LANES * LANES
-    memory = np.empty(rows * size + LANES, like.dtype)
-    skip = -np.int64(memory.ctypes.data) % 64 // memory.itemsize
-    return memory[skip : skip + rows * size].reshape(rows, size)
-
-
-@allocating
-def filled(like: Array, rows: int, size: int, number: float) -> Array:
-    """`scratch` with `number` everywhere."""
-    array = scratch(like, rows, size)
-    for at in range(0, array.size, LANES):
-        store(array, at, full(array, number))
-    return array

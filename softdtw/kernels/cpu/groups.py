@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softdtw.kernels.band import band_columns
-from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, inlined
+from softdtw.kernels.cpu.buffers import filled
+from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, inlined
 from softdtw.kernels.cpu.moves import load, rotated
 from softdtw.kernels.cpu.vectors import (
     LANES,

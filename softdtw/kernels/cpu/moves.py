@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from softdtw.kernels.cpu.compiling import cgutils
 from softdtw.kernels.cpu.vectors import LANES, TILE, VectorType, shuffle
 
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softdtw.kernels import CostKind
-from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, inlined
+from softdtw.kernels.cpu.buffers import filled
+from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, inlined
 from softdtw.kernels.cpu.groups import MARGIN, Group, Strip, column_slots, entry, size_of, window
 from softdtw.kernels.cpu.moves import copy_strided, load, slide_forward, store
 from softdtw.kernels.cpu.strips import ALIGNMENT, COST, D_ALIGNMENT

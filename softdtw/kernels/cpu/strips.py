@@ -103,6 +103,10 @@ def soft_forward(
     for step in range(strip.steps):
         at, cost = window(strip, step - 1), load(costs, step * LANES)
         checksum += cost
+        if weights is None:
+            own = from_bits(cost * scale)
+        else:  # the cost belongs to the steps
+            own = full(cost, 1), full(cost, 0)
         up = (
             slide_forward(left[0], edge[MANTISSA], at, strip.across),
             slide_forward(left[1], edge[EXPONENT], at, strip.across),
@@ -112,13 +116,8 @@ def soft_forward(
             diagonal = where(opens, 1, diagonal[0]), where(opens, 0, diagonal[1])
 
         via_diagonal, via_up, via_left = diagonal, times(up, up_penalty), times(left, left_penalty)
-        if weights is None:
-            own = from_bits(cost * scale)
-        else:
-            own, bits = (
-                (full(cost, 1), full(cost, 0)),
-                _weighted_or_forbidden(strip, weights, cost * scale),
-            )
+        if weights is not None:
+            bits = _weighted_or_forbidden(strip, weights, cost * scale)
             via_diagonal = times(times(diagonal, diagonal_penalty), _factor(bits[0]))
             via_up, via_left = times(via_up, _factor(bits[1])), times(via_left, _factor(bits[2]))
         least = minimum(via_up[1], minimum(via_left[1], via_diagonal[1]))

@@ -10,9 +10,9 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import config, types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from softdtw.kernels.cpu.compiling import AbstractTemplate, cgutils, infer_global
 
 Vector = Any  # the annotation for a `VectorType` value in compiled code
 

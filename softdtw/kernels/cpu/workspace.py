@@ -8,7 +8,8 @@ stored table back, and memory grows as m·√n.
 import math
 from typing import NamedTuple
 
-from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, filled, inlined, scratch
+from softdtw.kernels.cpu.buffers import filled, scratch
+from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, inlined
 from softdtw.kernels.cpu.groups import MARGIN, NEVER, Group, column_slots
 from softdtw.kernels.cpu.moves import load, store
 from softdtw.kernels.cpu.strips import MANTISSA
