@@ -11,6 +11,7 @@ from torch import Tensor
 from softdtw.averaging.dba import dba
 from softdtw.averaging.lbfgs import LBFGS
 from softdtw.averaging.members import Members
+from softdtw.averaging.small import as_either, is_small, on_device, on_host
 from softdtw.core import operators
 from softdtw.core.inputs import Batch
 from softdtw.core.problem import Problem
@@ -62,8 +63,10 @@ def improved_centers(
         for descent, value in zip(descents, objective(fair_guess)[0], strict=True):
             descent.baseline = value
 
+    shape = tuple(centers.shape)
+
     def as_centers(points: list[np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.stack(points).reshape(centers.shape)).to(centers)
+        return on_device(np.array(points).reshape(shape), centers)
 
     for _ in range(max_iter + 1 if max_iter else 0):
         values, gradients = objective(as_centers([each.trial for each in descents]))
@@ -119,17 +122,23 @@ def _objective(
 
     posed = by_sweep if cost in ("sqeuclidean", "euclidean", "l1") else by_autograd
     chunks = members.chunks(like, metric.tables)
-    across = [(chunk, posed(chunk.own(like), chunk.series)) for chunk in chunks]
+    k, small = len(like), is_small(members.series.values)
+    across = [
+        (chunk, posed(chunk.own(like), chunk.series), chunk.adder(k, small)) for chunk in chunks
+    ]
     within = posed(like, None) if metric.debiased else None
 
-    def packed(value: Tensor, gradient: Tensor) -> Tensor:
-        return torch.cat([value[:, None].double(), gradient.flatten(1)], 1)
-
     def objective(centers: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        total: Any = 0 if within is None else -0.5 * packed(*within(centers))
-        for chunk, evaluate in across:
-            total = total + chunk.totals(packed(*evaluate(chunk.own(centers))), len(centers))
-        found = total.cpu().numpy()
-        return found[:, 0], found[:, 1:]
+        values: Any = 0
+        gradients: Any = 0
+        if within is not None:
+            values, gradients = (
+                -0.5 * on_host(each.double()).reshape(k, -1) for each in within(centers)
+            )
+        for chunk, evaluate, add in across:
+            value, gradient = evaluate(chunk.own(centers))
+            values = values + add(as_either(value, small))
+            gradients = gradients + add(as_either(gradient, small))
+        return values[:, 0], gradients
 
     return objective

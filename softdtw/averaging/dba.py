@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from softdtw.averaging.members import Members
+from softdtw.averaging.small import as_either, is_small, on_device, rows_at
 from softdtw.core import operators
 from softdtw.core.inputs import Batch
 from softdtw.core.options import PathOptions
@@ -33,19 +34,21 @@ def dba(
     matchers = [_matcher(chunk, like, origin, options) for chunk in members.chunks(like)]
     shift = origin.cpu().numpy()
     # A path of c cells has 2c - n - m steps that are not diagonal.
-    n_and_m = penalty and length + members.totals(members.series.counts(), k).cpu().numpy()
+    n_and_m = penalty and length + members.adder(k)(members.series.counts())
 
     def averaged(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best centres for the paths of these, and their cost, which bounds their DTW."""
-        placed = torch.from_numpy(centers + shift).to(like)
-        sums = sum(matched(placed).cpu().numpy() for matched in matchers)
+        placed = on_device(centers + shift, like)
+        sums = sum(matched(placed) for matched in matchers)
         sums = np.reshape(sums, (k, length, features + 2))
         cells, squares, totals = sums[..., :1], sums[..., 1], sums[..., 2:]
-        if not (cells > 0).all():
+        if not cells.min() > 0:
             raise ValueError("the DTW cost is not finite; rescale the series")
         means = totals / cells
         cost = (squares - (means * totals).sum(2)).sum(1, keepdims=True)
-        return means, (cost + penalty * (2 * cells.sum(1) - n_and_m))[..., None]
+        return means, (cost + penalty * (2 * cells.sum(1) - n_and_m) if penalty else cost)[
+            ..., None
+        ]
 
     trial, *second_starts = (each.double().cpu().numpy() - shift for each in starts)
     best, lowest, settling = trial, np.full((k, 1, 1), np.inf), False
@@ -63,25 +66,26 @@ def dba(
         if small and settling:
             break
         trial, settling = np.where(better, trial + leap, best), small
-    return torch.from_numpy(best + shift).to(like)
+    return on_device(best + shift, like)
 
 
 def _matcher(
     chunk: Members, like: Tensor, origin: Tensor, options: PathOptions
-) -> Callable[[Tensor], Tensor]:
+) -> Callable[[Tensor], np.ndarray]:
     """From centres to the sums of 1, |y|² and y over the y that each of their steps matches."""
-    _, series, grid = Problem.of_sweep(
-        Batch(chunk.own(like), None), chunk.series, "sqeuclidean", options
-    )[:3]
-    y = chunk.series.values - origin
+    centers = Batch(chunk.own(like), None)
+    _, series, grid = Problem.of_sweep(centers, chunk.series, "sqeuclidean", options)[:3]
+    y, small = chunk.series.values - origin, is_small(chunk.series.values)
     terms = torch.cat([torch.ones_like(y[..., :1]), y.square().sum(-1, keepdim=True), y], -1)
-    running = torch.nn.functional.pad(terms.cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
-    offsets = torch.arange(0, len(running), y.shape[1] + 1, device=y.device)[:, None]
+    running = as_either(torch.nn.functional.pad(terms.cumsum(1), (0, 0, 1, 0)).flatten(0, 1), small)
+    offsets = as_either(
+        torch.arange(0, len(running), y.shape[1] + 1, device=y.device)[:, None], small
+    )
+    add, count = chunk.adder(len(like), small), len(y)
 
-    def matched(centers: Tensor) -> Tensor:
-        spans = operators.path(chunk.own(centers), series, grid)
-        ends = running.index_select(0, (spans.movedim(-1, 0) + offsets).flatten())
-        before, after = ends.view(2, len(y), -1)
-        return chunk.totals(after - before, len(centers))
+    def matched(centers: Tensor) -> np.ndarray:
+        spans = as_either(operators.path(chunk.own(centers), series, grid), small)
+        before, after = (rows_at(running, (spans[..., k] + offsets).reshape(-1)) for k in (0, 1))
+        return add((after - before).reshape(count, -1))
 
     return matched

@@ -1,6 +1,7 @@
 """The average of a set of series under soft or hard DTW."""
 
-import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_set
 from softdtw.core.progress import progress_bar
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
+from softdtw.sets.pairwise import matrix_of
 from softdtw.steps import StepRule
 
 _REFITS, _PASSES_OF_A_REFIT = 2, 3
@@ -90,12 +92,12 @@ def barycenter(
 
     group = Members(members, fractions, torch.zeros_like(fractions, dtype=torch.int64))
     even = by_time(members, length)
-    start = group.totals(even, 1).view(1, length, -1).to(even)
-    nearest = guess = None
+    start = mean = (fractions @ even.flatten(1).double()).view(1, length, -1).to(even)
+    nearest = None
     if first is None:  # the mean of series that are far out of step has lost their shape
         nearest = even[(even - start).square().sum((1, 2)).argmin(0, keepdim=True)]
     else:
-        start, guess = checked_start(Batch(first[None], None), members, length), start
+        start = checked_start(Batch(first[None], None), members, length)
     options: dict[str, Any] = {
         "cost": cost,
         "band": band,
@@ -105,12 +107,38 @@ def barycenter(
     options["gamma"] = gamma_for(members, cost) if gamma is None else gamma
     metric = shared_metric(soft_dtw_divergence if divergence else soft_dtw, options)
     with progress_bar(progress, None, "barycenter", "pass") as bar:
-        found = improved_centers(group, start, metric, max_iter, tol, nearest, guess, bar.update)
-        # Any DTW average may grow a spike, whose tip stands in for a long stretch of a few members.
-        limit = roughness_limit(members, length) if gamma is None and options["gamma"] else math.inf
-        for refits_left in range(_REFITS, -1, -1):
-            if (smooth := smoothed(found[0], limit)) is None:
-                break
-            passes = min(max_iter, _PASSES_OF_A_REFIT) if refits_left else 0
-            found = improved_centers(group, smooth[None], metric, passes, tol, on_pass=bar.update)
-    return found[0].to(given.values.device)
+        improved = partial(improved_centers, group, metric=metric, tol=tol, on_pass=bar.update)
+        if gamma is not None or not options["gamma"]:
+            found = improved(
+                start,
+                max_iter=max_iter,
+                second_start=nearest,
+                fair_guess=None if first is None else mean,
+            )
+            return found[0].to(given.values.device)
+        # At so small a γ either start can end in a poor minimum, so both are followed to the end.
+        limit = roughness_limit(members, length)
+        both = torch.cat(
+            [
+                _kept_smooth(
+                    improved, improved(each, max_iter=max_iter, fair_guess=mean), limit, max_iter
+                )
+                for each in (start, nearest)
+                if each is not None
+            ]
+        )
+    losses = matrix_of(Batch(both, None), members, metric).double() @ fractions
+    return both[int(losses.argmin())].to(given.values.device)
+
+
+def _kept_smooth(
+    improved: Callable[..., Tensor], center: Tensor, limit: float, max_iter: int
+) -> Tensor:
+    """Any DTW average may grow a spike, whose tip stands in for a long stretch of a few members."""
+    for refits_left in range(_REFITS, -1, -1):
+        if (smooth := smoothed(center[0], limit)) is None:
+            break
+        center = improved(
+            smooth[None], max_iter=min(max_iter, _PASSES_OF_A_REFIT if refits_left else 0)
+        )
+    return center

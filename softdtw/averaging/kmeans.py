@@ -89,42 +89,50 @@ def kmeans(
         for _ in range(restarts):
             start = _seeded(task, k, random) if first is None else task.given_centers(first)
             runs.append(_lloyd(task, start, first is None, max_iter, tol, bar.update))
-    centers, labels, inertia = min(runs, key=lambda run: run.inertia.item())
-    return Clusters(*(each.to(task.device) for each in (centers, labels, inertia.to(centers))))
+    centers, labels, inertia, _ = min(runs, key=lambda run: run.inertia)
+    found = centers, torch.from_numpy(labels), torch.tensor(inertia, dtype=centers.dtype)
+    return Clusters(*(each.to(task.device) for each in found))
 
 
 def _seeded(task: SeriesTask, k: int, random: np.random.Generator) -> Tensor:
     """Greedy k-means++: each new centre is the best of a few drawn in proportion to distance."""
-    chosen, chances, nearest = [], np.ones(task.count), None
-    for _ in range(k):
-        draws = 1 if nearest is None else 2 + int(math.log(k))
+    chosen, chances, nearest = [], np.ones(task.count), np.full(task.count, np.inf)
+    for number in range(k):
+        draws = 2 + int(math.log(k)) if number else 1
         drawn = torch.from_numpy(random.choice(task.count, draws, p=chances / chances.sum()))
         candidates = task.member_centers(drawn)
-        distances = task.distances(candidates)
-        distances = distances if nearest is None else distances.minimum(nearest)
-        best = distances.sum(1).argmin()
+        distances = np.minimum(task.distances(candidates), nearest)
+        best = int(distances.sum(1).argmin())
         chosen.append(candidates[best])
         nearest = distances[best]
         # Soft-DTW is not 0 at its least, and copies can leave no series at any distance.
-        chances = (nearest - nearest.min()).cpu().numpy() + np.finfo(float).tiny
+        chances = nearest - nearest.min() + np.finfo(float).tiny
     return torch.stack(chosen)
 
 
-def _assigned(task: SeriesTask, centers: Tensor) -> tuple[Clusters, float]:
-    """Each series with its nearest centre, and the size that the inertia's gains are judged by."""
+class _Assignment(NamedTuple):
+    centers: Tensor
+    labels: np.ndarray
+    inertia: float
+    size: float
+    """What gains in the inertia are judged by."""
+
+
+def _assigned(task: SeriesTask, centers: Tensor) -> _Assignment:
+    """Each series with its nearest centre."""
     distances = task.distances(centers)
-    nearest, labels = distances.min(0)
-    pinned = torch.zeros_like(labels, dtype=torch.bool)
-    while not (sizes := labels.bincount(minlength=len(centers))).all():
+    nearest, labels, pinned = distances.min(0), distances.argmin(0), np.zeros(task.count, bool)
+    while not (sizes := np.bincount(labels, minlength=len(centers))).all():
         empty = int(sizes.argmin())
-        moved = nearest.masked_fill(pinned | (sizes[labels] < 2), -math.inf).argmax(0, keepdim=True)
-        centers = centers.slice_scatter(task.member_centers(moved), 0, empty, empty + 1)
-        distances[empty] = task.distances(centers[empty, None])[0]
+        moved = np.where(pinned | (sizes[labels] < 2), -np.inf, nearest).argmax(keepdims=True)
+        member = task.member_centers(torch.from_numpy(moved))
+        centers = centers.slice_scatter(member, 0, empty, empty + 1)
+        distances[empty] = task.distances(member)[0]
         labels[moved], pinned[moved] = empty, True  # even if a copy of it is another's centre
-        labels = labels.where(pinned, distances.argmin(0))
-        nearest = distances.gather(0, labels[None])[0]
-    excess = nearest - nearest.min().clamp_max(0)
-    return Clusters(centers, labels, nearest.sum()), excess.sum().item()
+        labels = np.where(pinned, labels, distances.argmin(0))
+        nearest = distances[labels, np.arange(task.count)]
+    inertia = float(nearest.sum())
+    return _Assignment(centers, labels, inertia, inertia - task.count * min(nearest.min(), 0))
 
 
 def _lloyd(
@@ -134,14 +142,15 @@ def _lloyd(
     max_iter: int,
     tol: float,
     on_round: Callable[[], Any],
-) -> Clusters:
-    best, _ = _assigned(task, centers)
+) -> _Assignment:
+    best = _assigned(task, centers)
     for _ in range(max_iter):
-        found, size = _assigned(task, task.improved(best.centers, best.labels, seeds))
-        gain = (best.inertia - found.inertia).item()
+        labels = torch.from_numpy(best.labels).to(best.centers.device)
+        found = _assigned(task, task.improved(best.centers, labels, seeds))
+        gain = best.inertia - found.inertia
         best = found if gain > 0 else best
         on_round()
-        if gain <= tol * size and not seeds:
+        if gain <= tol * found.size and not seeds:
             break
         seeds = False
     return best

@@ -1,5 +1,6 @@
 """What k-means needs from a set under a metric: distances to centres, and better centres."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,6 +8,7 @@ from softdtw.averaging.centers import improved_centers, uses_dba
 from softdtw.averaging.gromov import embedded, gromov_centres, member_spaces, resampled
 from softdtw.averaging.members import Members, checked_members, checked_start
 from softdtw.averaging.resampling import by_time
+from softdtw.averaging.small import on_device
 from softdtw.core.checks import check_count
 from softdtw.core.inputs import Batch, Lengths, Series, as_set
 from softdtw.gromov.spaces import space_of
@@ -37,15 +39,15 @@ class SeriesTask:
         self.length = length
         self._comparison: Comparison | None = None
 
-    def distances(self, centers: Tensor) -> Tensor:
+    def distances(self, centers: Tensor) -> np.ndarray:
         """`[k, count]` float64."""
         rows = Batch(centers, None)
         if self._comparison is None:
             self._comparison = Comparison(rows, self.members, self.metric)
         else:  # the work on the members is kept
             self._comparison = self._comparison.with_rows(rows)
-        found = self._comparison.whole().double()
-        if not found.isfinite().all():
+        found = self._comparison.whole().cpu().numpy().astype(float)
+        if not np.isfinite(found).all():
             raise ValueError("the metric is not finite for some series; rescale them, or check it")
         return found
 
@@ -63,14 +65,11 @@ class SeriesTask:
         )
         if seeds and uses_dba(self.metric):
             # DBA keeps much of the noise of its start, and the mean has less.
-            sums = (
-                chunk.totals(by_time(chunk.series, self.length), len(centers))
+            means = sum(
+                chunk.adder(len(centers))(by_time(chunk.series, self.length))
                 for chunk in members.chunks(centers)
             )
-            centers, second_start = (
-                torch.stack([*sums]).sum(0).view(centers.shape).to(centers),
-                centers,
-            )
+            centers, second_start = on_device(np.reshape(means, centers.shape), centers), centers
         return improved_centers(members, centers, self.metric, _PASSES, None, second_start)
 
 

@@ -1,7 +1,6 @@
 """L-BFGS that is told each result, so that many descents can share one batched evaluation."""
 
 import math
-from collections import deque
 
 import numpy as np
 
@@ -45,38 +44,34 @@ class LBFGS:
                 f"the objective or its gradient is not finite at the start (it is {value}); "
                 "rescale the series, or check the cost"
             )
-        step = -self._stride * self._newton_step()
-        self.trial = self.point + step
-        promise, way = -(step @ self._gradient), abs((self.baseline or 0.0) - self._value)
-        stuck = np.abs(step).max() <= self._eps * np.abs(self.point).max()
-        self.done = bool(stuck or max(gain, promise) <= self._tol * way)
+        self._step = step = -self._stride * self._curvature.solved(self._gradient, self._rate)
+        self.trial, self._promise = self.point + step, -float(step @ self._gradient)
+        way = abs((self.baseline or 0.0) - self._value)
+        stuck = math.sqrt(step @ step) <= self._eps * math.sqrt(self.point @ self.point / len(step))
+        self.done = bool(stuck or max(gain, self._promise) <= self._tol * way)
         if self.done and self.second_start is not None:
-            self.trial, self.second_start, self._starting, self.done = (
-                self.second_start,
-                None,
-                True,
-                False,
-            )
+            self.trial, self.second_start = self.second_start, None
+            self._starting, self.done = True, False
 
     def _start(self, value: float, gradient: np.ndarray) -> None:
         self.point, self._value, self._gradient = self.trial, value, gradient
         self.baseline = value if self.baseline is None else self.baseline
         self._rate = self._first_rate or self._reach / (float(np.linalg.norm(gradient)) or 1.0)
-        self._stride, self._starting = 1.0, False
-        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+        self._stride, self._starting, self._curvature = 1.0, False, _Curvature(len(gradient))
 
     def _judge(self, value: float, gradient: np.ndarray) -> float:
         """Move to the trial if it is better, learn its curvature either way, and give the gain."""
-        step, change = self.trial - self.point, gradient - self._gradient
+        step, change = self._step, gradient - self._gradient
         gain, curvature = self._value - value, float(step @ change)
         if not math.isfinite(gain + curvature):
             self._stride /= 4
             return 0.0
         if abs(gain) <= self._eps * abs(value):  # lost in rounding, but the gradients still tell
-            gain = -float(step @ self._gradient) - curvature / 2
-        if convex := curvature > 1e-6 * np.linalg.norm(step) * np.linalg.norm(change):
-            self._history.append((step, change, curvature))
-            self._rate = curvature / float(change @ change)
+            gain = self._promise - curvature / 2
+        squared_change = float(change @ change)
+        if convex := curvature > 1e-6 * math.sqrt(step @ step) * math.sqrt(squared_change):
+            self._curvature.learn(step, change, curvature)
+            self._rate = curvature / squared_change
         if gain <= 0:
             self._stride /= 2
             return 0.0
@@ -84,12 +79,27 @@ class LBFGS:
         self.point, self._value, self._gradient = self.trial, value, gradient
         return gain
 
-    def _newton_step(self) -> np.ndarray:
-        direction, alphas = self._gradient.copy(), []
-        for step, change, curvature in reversed(self._history):
-            alphas.append(step @ direction / curvature)
-            direction -= alphas[-1] * change
-        direction *= self._rate
-        for step, change, curvature in self._history:
-            direction += (alphas.pop() - change @ direction / curvature) * step
-        return direction
+
+class _Curvature:
+    """The latest steps S and changes of the gradient Y, in the compact form of L-BFGS.
+
+    With R the upper triangle of `S Yᵀ`, the usual two loops are products with `R⁻¹` (Byrd, Nocedal
+    and Schnabel, 1994). A slot that is empty holds zeros, and a new pair takes that of the oldest.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.steps, self.changes = np.zeros((2, _MEMORY, size))
+        self.diagonal, self.inverse, self.count = np.zeros(_MEMORY), np.zeros((_MEMORY, _MEMORY)), 0
+
+    def learn(self, step: np.ndarray, change: np.ndarray, curvature: float) -> None:
+        slot, self.count = self.count % _MEMORY, self.count + 1
+        self.inverse[slot] = 0
+        self.steps[slot], self.changes[slot], self.diagonal[slot] = step, change, curvature
+        self.inverse[:, slot] = self.inverse @ (self.steps @ change) / -curvature
+        self.inverse[slot, slot] = 1 / curvature
+
+    def solved(self, gradient: np.ndarray, rate: float) -> np.ndarray:
+        """The inverse Hessian times `gradient`, where it is `rate` in the directions not seen."""
+        alphas = self.inverse @ (self.steps @ gradient)
+        rest = rate * (gradient - alphas @ self.changes)
+        return rest + (self.diagonal * alphas - self.changes @ rest) @ self.inverse @ self.steps

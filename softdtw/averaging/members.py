@@ -1,11 +1,14 @@
 """A set of series that is to be averaged: its checks, its weights and its chunks."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from softdtw.averaging.resampling import by_time
+from softdtw.averaging.small import Either, on_host
 from softdtw.core.arrays import as_floats
 from softdtw.core.chunks import chunks_of_pairs
 from softdtw.core.inputs import Batch, rank_of, refuse_channels_first, refuse_nan
@@ -44,15 +47,18 @@ class Members(NamedTuple):
 
     def own(self, centers: Tensor) -> Tensor:
         """Each member's centre; a single one is left to broadcast."""
-        return centers if len(centers) == 1 else centers[self.owners]
+        return centers if centers.shape[0] == 1 else centers.index_select(0, self.owners)
 
-    def totals(self, values: Tensor, k: int) -> Tensor:
-        """`[k, size]` float64: the weighted sums of `[count, ...]` over each centre's members."""
-        if k == 1:
-            return self.weights[None] @ values.reshape(len(values), -1).double()
+    def adder(self, k: int, small: bool = False) -> Callable[[Either], np.ndarray]:
+        """From `[count, ...]` to `[k, size]` float64: the weighted sums over each centre's members."""
         # A product, since index_add on a GPU would give another rounding in every run.
-        owned = self.owners == torch.arange(k, device=values.device)[:, None]
-        return (owned * self.weights) @ values.reshape(len(values), -1).double()
+        matrix = self.weights[None]
+        if k > 1:
+            matrix = matrix * (self.owners == torch.arange(k, device=matrix.device)[:, None])
+        if small:
+            array = matrix.numpy()
+            return lambda values: array @ values.reshape(len(values), -1)
+        return lambda values: on_host(matrix @ values.reshape(len(values), -1).double())
 
 
 def checked_members(series: Batch, name: str = "series") -> Batch:

@@ -13,6 +13,7 @@ from softdtw.kernels.cpu.vectors import (
     LANES,
     Vector,
     absolute,
+    any_lane,
     full,
     is_double,
     lane_of,
@@ -110,6 +111,10 @@ def finish_tangent(group: Group, work: Workspace) -> None:
 def fed_columns(group: Group, flow: Array, start: int, stop: int) -> tuple[int, int]:
     """Narrow the columns `start:stop` to those from the first to the last that has any flow."""
     low, high = max(start, 0) * group.across, min(stop, group.columns) * group.across
+    while low + LANES <= high and not any_lane(load(flow, low + MARGIN) != 0):
+        low += LANES
+    while low + LANES <= high and not any_lane(load(flow, high - LANES + MARGIN) != 0):
+        high -= LANES
     while low < high and flow[low + MARGIN] == 0:
         low += 1
     while low < high and flow[high - 1 + MARGIN] == 0:
