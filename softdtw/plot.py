@@ -1,4 +1,4 @@
-"""Pictures of alignments, averages and clusters.
+"""Pictures of alignments, matches, averages and clusters.
 
 Each function draws into `ax`, or into a new figure, and returns the axes. Series are shown as one
 `feature` over time or, with `planar=True`, as the curve of their first two features.
@@ -30,10 +30,10 @@ try:
 except ImportError as error:
     raise ImportError("softdtw.plot needs matplotlib: pip install matplotlib") from error
 
-__all__ = ["barycenter", "clusters", "matrix", "path"]
+__all__ = ["barycenter", "clusters", "matches", "matrix", "path"]
 
 # More than this would take long to draw and add nothing that can be seen.
-_LINKS, _MEMBERS, _PIXELS = 120, 200, 800
+_LINKS, _MEMBERS, _PIXELS, _NUMBERED = 120, 200, 800, 30
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
@@ -123,6 +123,23 @@ def matrix(
     ax.set_xlabel(names[1], **_AS_TYPED)
     meaning = table if isinstance(table, str) else ""
     ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label=meaning)
+    return ax
+
+
+def matches(
+    recording: Series, starts: Any, stops: Any, *, ax: Axes | None = None, feature: int = 0
+) -> Axes:
+    """A recording with the matches of `find` in colour, and the first 30 of them numbered."""
+    curve = _curve(_one(recording, "recording").values, feature)
+    spans = [as_tensor(each, "starts and stops").tolist() for each in (starts, stops)]
+    ax = _axes(ax, planar=False, size=(10, 3))
+    ax.plot(*curve.T, color="0.55", linewidth=0.7)
+    for rank, (start, stop) in enumerate(zip(*spans, strict=True), 1):
+        ax.axvspan(start - 0.5, stop - 0.5, color="C3", alpha=0.15, linewidth=0.5)
+        ax.plot(*curve[start:stop].T, color="C3", linewidth=1.2)
+        if rank <= _NUMBERED:
+            place = (start + stop - 1) / 2, 1.01
+            ax.text(*place, str(rank), ha="center", va="bottom", transform=ax.get_xaxis_transform())
     return ax
 
 

@@ -34,6 +34,15 @@ def test_path_joins_the_matched_steps(ax, device):
     render(ax)
 
 
+def test_matches_are_coloured_and_numbered(ax, device):
+    recording = torch.randn(30, 2, device=device)
+    _, starts, stops = softdtw.find(recording[20:25], recording, 2)
+    assert softdtw.plot.matches(recording, starts, stops, ax=ax, feature=1) is ax
+    assert ax.lines[1].get_ydata().tolist() == recording[20:25, 1].tolist()
+    assert [text.get_text() for text in ax.texts] == ["1", "2"]
+    render(ax)
+
+
 @pytest.mark.parametrize("table", ["cost", "alignment"])
 def test_matrix_shows_the_table_path_band_and_series(ax, device, table):
     x, y = torch.randn(7, 1, device=device), torch.randn(10, 1, device=device)

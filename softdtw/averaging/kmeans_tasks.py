@@ -1,7 +1,6 @@
 """What k-means needs from a set under a metric: distances to centres, and better centres."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from softdtw.averaging.centers import improved_centers, uses_dba

@@ -50,7 +50,7 @@ class Members(NamedTuple):
         return centers if centers.shape[0] == 1 else centers.index_select(0, self.owners)
 
     def adder(self, k: int, small: bool = False) -> Callable[[Either], np.ndarray]:
-        """From `[count, ...]` to `[k, size]` float64: the weighted sums over each centre's members."""
+        """From `[count, ...]` to `[k, size]` float64: each centre's weighted sum of its members."""
         # A product, since index_add on a GPU would give another rounding in every run.
         matrix = self.weights[None]
         if k > 1:

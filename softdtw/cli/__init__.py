@@ -62,7 +62,7 @@ def _run(options: Any) -> None:
 
 @contextmanager
 def _killed_by_interrupt() -> Iterator[None]:
-    """Python would see Ctrl-C only after a compiled sweep, and there is nothing to clean up yet."""
+    """Python sees no Ctrl-C while a kernel compiles, and there is nothing to clean up yet."""
     ours = threading.current_thread() is threading.main_thread()
     if not ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield

@@ -30,16 +30,27 @@ class Verb(NamedTuple):
     """Whether, given the datasets, the result goes to standard output without `--output`."""
     single: bool = False
     """Whether each file is expected to hold one series, unless `--pick` chooses from several."""
+    whole: bool = True
+    """Whether it compares whole series, as bands, divergences and Gromov-DTW need."""
 
 
-def _add_align(parser: argparse.ArgumentParser) -> None:
+def _add_pick(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pick",
         nargs=2,
         type=_whole(1),
         metavar=("I", "J"),
-        help="which series of A and of B, counted from 1, if the files hold several",
+        help="which series of each file, counted from 1, if the files hold several",
     )
+
+
+def _add_find(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-k", "--matches", type=_whole(1), metavar="K", help="the most (default: 1, or all below T)"
+    )
+    add("--threshold", type=_number, metavar="T", help="the greatest value that a match may have")
+    _add_pick(parser)
 
 
 def _add_barycenter(parser: argparse.ArgumentParser) -> None:
@@ -73,9 +84,18 @@ VERBS = {
         "compare two series",
         "the path",
         {"A": "one series", "B": "another"},
-        _add_align,
+        _add_pick,
         prints_table=lambda datasets: False,
         single=True,
+    ),
+    "find": Verb(
+        "find a short series in a long one",
+        "the matches",
+        {"QUERY": "the series to look for", "RECORDING": "the series to look in"},
+        _add_find,
+        prints_table=lambda datasets: True,
+        single=True,
+        whole=False,
     ),
     "barycenter": Verb(
         "average a set of series",
@@ -105,11 +125,11 @@ VERBS = {
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    """The checked options, with `files`, and with `metric` and `gamma` settled."""
+    """The checked options, with `files`, and with `metric` settled."""
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         prog="softdtw",
-        description="Align, average, cluster and classify time series.",
+        description="Align, search, average, cluster and classify time series.",
         epilog=f"{_FORMATS} See softdtw VERB --help for the options.",
     )
     subparsers = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
@@ -131,30 +151,45 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         if len(getattr(options, name) or ()) > len(options.files):
             parser.error(f"--{name} is given more often than there are files")
     if options.metric is None:
-        options.metric = _soft_metric(options.verb) if options.gamma else "dtw"
+        averages = options.verb == "barycenter" and options.gamma is None
+        options.metric = _soft_metric(options.verb) if options.gamma or averages else "dtw"
     if options.metric == "dtw" and options.gamma:
-        parser.error("--metric dtw has no --gamma; use --metric divergence or soft-dtw")
-    if options.gamma is None:
-        options.gamma = 0.0 if options.metric in ("dtw", "gromov") else 1.0
+        parser.error(f"--metric dtw has no --gamma; use --metric {_soft_metric(options.verb)}")
+    if options.metric == "gromov" and (options.steps or options.warp_penalty is not None):
+        parser.error("--metric gromov has no --steps and no --warp-penalty")
     return options
 
 
 def _soft_metric(verb: str) -> str:
-    """The divergence compares better, but its average of unlike series zigzags."""
-    return "soft-dtw" if verb == "barycenter" else "divergence"
+    """The divergence compares whole series better, and plain soft-DTW averages better."""
+    return "soft-dtw" if verb in ("barycenter", "find") else "divergence"
 
 
 def _add_comparing(parser: argparse.ArgumentParser, verb: str) -> None:
-    add = parser.add_argument_group("comparing").add_argument
-    add("--metric", choices=_METRICS, help=f"default: dtw, or {_soft_metric(verb)} with --gamma")
-    add("--gamma", type=_temperature, help="the smoothing (default: 1; for dtw and gromov, 0)")
-    add("--band", type=_whole(0), metavar="STEPS", help="how far a path may leave the diagonal")
+    add, whole = parser.add_argument_group("comparing").add_argument, VERBS[verb].whole
+    metric, gamma = f"dtw, or {_soft_metric(verb)} with --gamma", "0.1; for dtw and gromov, 0"
+    if verb == "barycenter":
+        metric, gamma = "soft-dtw", "from the data; for divergence, 0.1"
+    penalty = "3 times gamma for divergence, else 0" if whole else "from the query"
+    add("--metric", choices=_METRICS if whole else _METRICS[:2], help=f"default: {metric}")
+    add("--gamma", type=_not_negative, help=f"the smoothing (default: {gamma})")
+    if whole:
+        add("--band", type=_whole(0), metavar="STEPS", help="how far a path may leave the diagonal")
+    add(
+        "--warp-penalty",
+        type=_not_negative,
+        metavar="COST",
+        help=f"of a step that is not diagonal (default: {penalty})",
+    )
+    add("--steps", choices=("monotonic", "symmetric2"), help="another rule for the path's steps")
     add("--cost", choices=_COSTS, default=_COSTS[0], help=f"between steps (default: {_COSTS[0]})")
     add(
         "--z-normalize",
         "--z-normalise",
         action="store_true",
-        help="give each feature of each series mean 0 and standard deviation 1",
+        help="give each feature of each series mean 0 and standard deviation 1"
+        if whole
+        else "put both in the units in which the recording has mean 0 and standard deviation 1",
     )
     add("--device", type=_device, default="cpu", help="cpu (the default), cuda or cuda:N")
 
@@ -219,6 +254,7 @@ def _whole(least: int) -> Any:
     return _checked(int, lambda number: number >= least, f"a whole number of at least {least}")
 
 
-_temperature = _checked(float, lambda gamma: 0 <= gamma < math.inf, "a number of at least 0")
+_number = _checked(float, math.isfinite, "a number")
+_not_negative = _checked(float, lambda number: 0 <= number < math.inf, "a number of at least 0")
 _device = _checked(str.lower, re.compile(r"cpu|cuda(:\d+)?").fullmatch, "cpu, cuda or cuda:N")
 _encoding = _checked(str, "a".encode, "a text encoding such as cp1252 or utf-16")

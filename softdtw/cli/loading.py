@@ -25,7 +25,11 @@ def load(options: Namespace) -> list[Dataset]:
         datasets = select(options, datasets)
     if len(datasets) == 2 and options.metric != "gromov":
         datasets[1] = _with_same_features(paths, *datasets)
-    return [_z_normalized(each) for each in datasets] if options.z_normalize else datasets
+    if not options.z_normalize:
+        return datasets
+    # A query has to stay in the units of the recording that it is a part of.
+    standard = None if VERBS[options.verb].whole else datasets[1].series[0]
+    return [_z_normalized(each, standard) for each in datasets]
 
 
 def label_key(label: str) -> Any:
@@ -58,7 +62,7 @@ def _reading(options: Namespace, index: int) -> dict[str, Any]:
     return reading
 
 
-def _for_align(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
+def _for_picks(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
     picks = options.pick or (None, None)
     return [_picked(*each) for each in zip(options.files, datasets, picks, strict=True)]
 
@@ -83,7 +87,8 @@ def _for_classify(options: Namespace, datasets: list[Dataset]) -> list[Dataset]:
 
 
 _SELECTIONS = {
-    "align": _for_align,
+    "align": _for_picks,
+    "find": _for_picks,
     "barycenter": _for_barycenter,
     "cluster": _for_cluster,
     "classify": _for_classify,
@@ -145,13 +150,15 @@ def _with_same_features(paths: list[Path], first: Dataset, second: Dataset) -> D
     )
 
 
-def _z_normalized(dataset: Dataset) -> Dataset:
+def _z_normalized(dataset: Dataset, standard: np.ndarray | None) -> Dataset:
+    """Each series by its own mean and deviation, or by those of `standard`."""
+
     def normalized(series: np.ndarray) -> np.ndarray:
+        like = series if standard is None else standard
         # From the first step, a constant feature is exactly 0 and not rounding error to magnify.
-        moved = series - series[0]
-        moved -= moved.mean(0)
-        deviation = np.hypot.reduce(moved, 0, initial=0) / len(moved) ** 0.5
-        return moved / np.where(deviation > 0, deviation, 1)
+        mean = (like - like[0]).mean(0)
+        deviation = np.hypot.reduce(like - like[0] - mean, 0, initial=0) / len(like) ** 0.5
+        return (series - like[0] - mean) / np.where(deviation > 0, deviation, 1)
 
     series = [normalized(each) for each in dataset.series]
     return dataset._replace(series=series, summary=f"{dataset.summary}; z-normalised")

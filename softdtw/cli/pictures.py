@@ -21,14 +21,23 @@ def alignment(figure: Any, work: Workload, path: Tensor) -> None:
     figure.set_size_inches(12, 5)
     left, right = figure.subplots(1, 2)
     softdtw.plot.path(x, y, path, ax=left, names=(first, second), planar=_is_planar(work))
-    table: Any = (
-        "alignment" if work.options.gamma and len(x) * len(y) < _ALIGNMENT_CELLS else "cost"
-    )
     settings = work.settings
+    table: Any = "alignment" if settings["gamma"] and len(x) * len(y) < _ALIGNMENT_CELLS else "cost"
     if work.gromov:
         table = softdtw.gromov_alignment(x, y, **settings).alignment
-        settings = {"band": settings["band"]}
+        settings = {"band": settings.get("band")}
     softdtw.plot.matrix(x, y, table, path, ax=right, names=(first, second), **settings)
+
+
+def matches(figure: Any, work: Workload, starts: list[int], stops: list[int]) -> None:
+    """The recording with its matches, and below it the query over each of them."""
+    query, recording = (each.values[0] for each in work.sets)
+    figure.set_size_inches(10, 6)
+    above, below = figure.subplots(2)
+    softdtw.plot.matches(recording, starts, stops, ax=above)
+    stretches = [recording[start:stop] for start, stop in zip(starts, stops, strict=True)]
+    softdtw.plot.barycenter(query, stretches, ax=below)
+    below.set_title("the query, in red, over its matches", loc="left", fontsize="medium")
 
 
 def average(figure: Any, work: Workload, center: Tensor) -> None:

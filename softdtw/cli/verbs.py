@@ -13,13 +13,17 @@ import softdtw
 from softdtw.cli import pictures
 from softdtw.cli.loading import label_key
 from softdtw.cli.saving import Outcome, ResultTable
-from softdtw.cli.workload import Workload
+from softdtw.cli.workload import Workload, title_of
 from softdtw.files import Dataset
 
 
 def align(work: Workload) -> Outcome:
     x, y = (each.values[0] for each in work.sets)
     hard: Any = {**work.settings, "gamma": 0.0}
+    if work.options.steps == "monotonic" and len(x) < len(y):
+        raise ValueError(
+            f"--steps monotonic needs A at least as long as B, got {len(x)} and {len(y)}"
+        )
     value = _finite(work.metric(x, y, **work.settings)).item()
     if not (work.options.output or work.options.plot):
         path = torch.empty(0, 2)
@@ -33,6 +37,19 @@ def align(work: Workload) -> Outcome:
     return Outcome(f"{work.title}: {value:.10g}", {"output": table}, draw)
 
 
+def find(work: Workload) -> Outcome:
+    query, recording = (each.values[0] for each in work.sets)
+    options = work.options
+    found = softdtw.find(query, recording, options.matches, options.threshold, **work.settings)
+    values, starts, stops = (each.tolist() for each in found)
+    table = ResultTable(
+        [("start", starts), ("stop", stops), ("value", values)], np.array([starts, stops, values]).T
+    )
+    summary = f"{len(values)} {'match' if len(values) == 1 else 'matches'} under {work.title}"
+    draw = partial(pictures.matches, work=work, starts=starts, stops=stops)
+    return Outcome(summary, {"output": table}, draw)
+
+
 def barycenter(work: Workload) -> Outcome:
     series = work.sets[0]
     shared: Any = {"length": work.options.length, "progress": work.progress, **work.settings}
@@ -42,8 +59,11 @@ def barycenter(work: Workload) -> Outcome:
         center = softdtw.barycenter(
             series, divergence=work.options.metric == "divergence", **shared
         )
-    mean = softdtw.pairwise(center[None], series, work.metric, **work.settings).mean()
-    summary = f"barycenter of {len(center)} steps; mean {work.title} to it: {mean:.10g}"
+    metric, title = work.metric, work.title
+    if "gamma" not in work.settings and not work.gromov:  # a soft value would need the chosen γ
+        metric, title = softdtw.dtw, title_of("dtw", work.settings)
+    mean = softdtw.pairwise(center[None], series, metric, **work.settings).mean()
+    summary = f"barycenter of {len(center)} steps; mean {title} to it: {mean:.10g}"
     array = center.cpu().numpy()
     table = ResultTable([("step", range(len(center))), *_feature_columns(work, array)], array)
     return Outcome(summary, {"output": table}, partial(pictures.average, work=work, center=center))

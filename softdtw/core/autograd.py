@@ -184,7 +184,7 @@ _apply_value = bare_apply(_Value)
 def _weighted(
     gradients: Sequence[Any], weight: Tensor, dtype: torch.dtype, needed: Sequence[bool]
 ) -> tuple[Any, ...]:
-    """Each pair's gradients in x, y and the penalties times its weight, then None for the setting."""
+    """Each pair's three gradients times its weight, then None for the setting."""
     weight = weight if weight.dtype is dtype else weight.to(dtype)
     spread = weight.view(*weight.shape, 1, 1)
     return (

@@ -58,8 +58,10 @@ def exact(values):
     [
         ("", softdtw.dtw, {}),
         ("--band 0 --cost l1", softdtw.dtw, {"band": 0, "cost": "l1"}),
-        ("--gamma 0.5", softdtw.soft_dtw_divergence, {"gamma": 0.5}),
-        ("--metric soft-dtw", softdtw.soft_dtw, {}),
+        ("--gamma 0.5", softdtw.soft_dtw_divergence, {"gamma": 0.5, "warp_penalty": 1.5}),
+        ("--metric divergence --warp-penalty 0", softdtw.soft_dtw_divergence, {"gamma": 0.1}),
+        ("--steps symmetric2", softdtw.dtw, {"steps": "symmetric2"}),
+        ("--metric soft-dtw", softdtw.soft_dtw, {"gamma": 0.1}),
         ("--metric gromov", softdtw.gromov_dtw, {}),
     ],
 )
@@ -81,6 +83,49 @@ def test_align_writes_the_path_and_normalises(run):
     Path("flat.csv").write_text("0.1\n0.1\n0.1\n")
     out = run("align flat.csv new.csv --layout columns --pick 1 1 --z-normalize").out
     assert last_number(out) == pytest.approx(3)
+
+
+def test_find_lists_and_draws_the_matches(run):
+    Path("query.txt").write_text("1.5\n2.5\n3.5\n")
+    Path("long.txt").write_text(
+        "\n".join(map(str, [9.5, 1.5, 2.5, 3.5, 9.5, 9.5, 1.5, 2.5, 2.5, 3.5]))
+    )
+    for flags in "-k 2 --plot matches.png", "--threshold 1 --z-normalize":
+        found = rows(run(f"find query.txt long.txt {flags}").out)
+        assert [(row["start"], row["stop"]) for row in found] == [("1", "4"), ("6", "10")]
+        assert float(found[0]["value"]) == 0
+    none = run("find query.txt long.txt --threshold -1 --plot none.png")
+    assert none.out == "start,stop,value\n" and "0 matches" in none.err
+
+
+def test_the_default_average_is_the_librarys(run):
+    found = rows(run("barycenter set.csv").out)
+    assert [float(row["value"]) for row in found] == softdtw.barycenter(exact(SET))[:, 0].tolist()
+
+
+EVERY_VERB = {
+    "align": "a.csv b.csv",
+    "find": "a.csv b.csv",
+    "barycenter": "set.csv",
+    "cluster": "set.csv -k 2",
+    "classify": "set.csv new.csv",
+}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+@pytest.mark.parametrize("metric", ["dtw", "soft-dtw", "gromov"])
+def test_every_verb_gives_the_cpus_result_on_a_gpu(run, accelerator, verb, metric):
+    if accelerator.type != "cuda":  # the command computes in float64, which MPS lacks
+        with pytest.raises(SystemExit, match="2"):
+            run(f"{verb} {EVERY_VERB[verb]} --device {accelerator}")
+        return
+    line = f"{verb} {EVERY_VERB[verb]} --metric {'dtw' if verb == 'find' else metric} -o"
+    run(line, "cpu.csv")
+    run(line, "other.csv", "--device", accelerator, *["--plot", "other.png"] * (metric == "gromov"))
+    expected, found = (rows(Path(name).read_text("utf-8-sig")) for name in ("cpu.csv", "other.csv"))
+    for ours, theirs in zip(found, expected, strict=True):
+        for name in ours.keys() - {"label", "predicted"}:
+            assert float(ours[name]) == pytest.approx(float(theirs[name]), abs=1e-3)
 
 
 def test_barycenter_can_be_piped_saved_and_read_back(run):

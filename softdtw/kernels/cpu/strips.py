@@ -103,10 +103,8 @@ def soft_forward(
     for step in range(strip.steps):
         at, cost = window(strip, step - 1), load(costs, step * LANES)
         checksum += cost
-        if weights is None:
-            own = from_bits(cost * scale)
-        else:  # the cost belongs to the steps
-            own = full(cost, 1), full(cost, 0)
+        # With weights, the cost belongs to the steps.
+        own = from_bits(cost * scale) if weights is None else (full(cost, 1), full(cost, 0))
         up = (
             slide_forward(left[0], edge[MANTISSA], at, strip.across),
             slide_forward(left[1], edge[EXPONENT], at, strip.across),

@@ -1,0 +1,1 @@
+"""Scripts to read and run. The benchmarks borrow from them."""
