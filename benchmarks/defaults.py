@@ -9,6 +9,7 @@ is the worst among a set's classes.
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,7 +52,7 @@ def best_forecast(members: list[Tensor], loss: Callable[..., Tensor]) -> Tensor:
 def rows(folder: Path) -> Iterator[list[str]]:
     losses = softdtw.nn.SoftDTWLoss(), softdtw.nn.SoftDTWLoss(1.0, divergence=True)
     for name in sorted(path.parent.name for path in folder.glob("*/*_TRAIN.tsv")):
-        figures = []
+        figures: list[list[Any]] = []
         for members, held_out in zip(
             classes(folder, name), classes(folder, name, "TEST"), strict=True
         ):

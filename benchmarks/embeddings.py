@@ -62,12 +62,12 @@ def megabytes(loss: Callable[..., Tensor], cost: str, all_pairs: bool, *shape: i
 
 def rows() -> Iterator[list[str]]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["softdtw.kernels.cpu", "benchmarks.embeddings"])
+    context.set_forkserver_preload(["softdtw.kernels.cpu", "softdtw.sets.pairwise"])
     with context.Pool(1, maxtasksperchild=1) as pool:
         for all_pairs, *shape in JOBS:
             row = [f"{'all pairs' if all_pairs else 'paired'}, {' × '.join(map(str, shape))}"]
             for cost in "cosine", "sqeuclidean":
-                arguments = [(loss, cost, all_pairs, *shape) for loss in (ours, by_hand)]
+                arguments: list[Any] = [(loss, cost, all_pairs, *shape) for loss in (ours, by_hand)]
                 row.append(" / ".join(duration(seconds(job(*each))) for each in arguments))
                 sizes = map(partial(pool.apply, megabytes), arguments)
                 row.append(" / ".join(f"{size:.0f}" for size in sizes))

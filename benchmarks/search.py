@@ -32,7 +32,7 @@ def steps() -> Rows:
     log_p = torch.randn(32, 512, 128).log_softmax(-1)
     cost, by_token, mask = -log_p, log_p.mT.contiguous(), torch.ones(32, 128, 512)
     ours = partial(softdtw.warping_path_from_cost, cost, steps="monotonic")
-    theirs = partial(maximum_path, by_token, mask)
+    theirs: Any = partial(maximum_path, by_token, mask)
     totals = [
         table.double()[tuple(path.T)].sum() for table, path in zip(log_p, ours(), strict=True)
     ]
@@ -43,14 +43,16 @@ def steps() -> Rows:
     def by_ctc(log_p: torch.Tensor) -> torch.Tensor:
         with_blank = torch.nn.functional.pad(log_p, (1, 0), value=-1e30).transpose(0, 1)
         tokens = torch.arange(1, 129).expand(32, -1)
-        return torch.nn.functional.ctc_loss(with_blank, tokens, [512] * 32, [128] * 32)
+        return torch.nn.functional.ctc_loss(
+            with_blank, tokens, *torch.tensor([[512] * 32, [128] * 32])
+        )
 
     forward_sum = with_gradient(partial(softdtw.soft_dtw_from_cost, steps="monotonic"), cost)
     job = "forward-sum loss and gradient, 32 × 512 × 128"
     yield beside(job, forward_sum, "torch's CTC", with_gradient(by_ctc, log_p))
 
     x, y = np.random.default_rng(0).normal(size=(2, 2000, 12))
-    path = partial(softdtw.warping_path, x, y, cost="euclidean")
+    path: Any = partial(softdtw.warping_path, x, y, cost="euclidean")
     job = "`symmetric2` path, 2,000 × 12, float64"
     yield beside(job, partial(path, steps="symmetric2"), "dtw-python", partial(dtw.dtw, x, y))
     rule = softdtw.Steps((0, 0.5, 0.5), (2, 1, 1))

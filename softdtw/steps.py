@@ -26,7 +26,7 @@ class Steps:
             given = getattr(self, name)
             numbers = tuple(given) if hasattr(given, "__len__") else ()
             if len(numbers) != 3 or not all(
-                isinstance(k, Real) and 0 <= k <= most for k in numbers
+                isinstance(k, Real) and 0 <= float(k) <= most for k in numbers
             ):
                 raise ValueError(
                     f"{name} must be three numbers of at least 0, for the steps (both advance, "

@@ -124,8 +124,8 @@ def _assigned(task: SeriesTask, centers: Tensor) -> _Assignment:
     nearest, labels, pinned = distances.min(0), distances.argmin(0), np.zeros(task.count, bool)
     while not (sizes := np.bincount(labels, minlength=len(centers))).all():
         empty = int(sizes.argmin())
-        moved = np.where(pinned | (sizes[labels] < 2), -np.inf, nearest).argmax(keepdims=True)
-        member = task.member_centers(torch.from_numpy(moved))
+        moved = int(np.where(pinned | (sizes[labels] < 2), -np.inf, nearest).argmax())
+        member = task.member_centers(torch.tensor([moved]))
         centers = centers.slice_scatter(member, 0, empty, empty + 1)
         distances[empty] = task.distances(member)[0]
         labels[moved], pinned[moved] = empty, True  # even if a copy of it is another's centre

@@ -19,7 +19,7 @@ def can_read(tensor: Tensor) -> bool:
 def as_array(given: Any) -> np.ndarray:
     """A NumPy array in which whatever is masked or missing is NaN."""
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
-        return given.astype(given.dtype if given.dtype.kind == "f" else float).filled(np.nan)
+        return np.ma.filled(given if given.dtype.kind == "f" else given.astype(float), np.nan)
     array = np.asarray(given)
     if array.dtype == object and hasattr(given, "isna"):  # the nullable types of pandas
         return np.where(given.isna(), np.nan, array)

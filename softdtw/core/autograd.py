@@ -220,7 +220,9 @@ class _HessianProduct(_Broadcasting):
         if along_bias is None:
             return tuple(found)
         others = product(None, None, None, along_bias)
-        return tuple(None if a is None else a + b for a, b in zip(found, others, strict=True))
+        return tuple(
+            None if a is None or b is None else a + b for a, b in zip(found, others, strict=True)
+        )
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

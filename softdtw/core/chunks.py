@@ -30,7 +30,7 @@ def slices(count: int, size: int) -> list[slice]:
 class Chunk(NamedTuple):
     """Some pairs of a flat batch, and the most steps of their two sides."""
 
-    index: Tensor | slice
+    pairs: Tensor | slice
     n: int
     m: int
 

@@ -44,7 +44,8 @@ def gradient(
         asked = Variables(wanted.x or either, wanted.y or either, wanted.penalties, False)
         values, stacked = operators.gradient(*_stacked(x, y, grid), asked)
         parts = [(None,) * 3 if each is None else each.unbind() for each in stacked]
-        found = _combined(*map(Variables._make, zip(*parts, strict=True)), wanted)
+        first, second, third = (Variables(*each) for each in zip(*parts, strict=True))
+        found = _combined(first, second, third, wanted)
         if x.shape != y.shape:
             found = found._replace(x=_cropped(found.x, x), y=_cropped(found.y, y))
         return debiased(*values.unbind()), found

@@ -1,7 +1,8 @@
-"""Squared distances between series of many features, from matrix products.
+"""Squared and cosine costs between series of many features, from matrix products.
 
-On a CPU a product is several times faster than the differences that a sweep takes. It is as safe
-from offsets once the series are centred, and the cells in which it still cancels are done again.
+On a CPU a product is several times faster than the differences that a sweep takes, but it cancels
+where two steps are close. So series with an offset are centred first, and any cell that has still
+lost too much is done again.
 """
 
 import math
@@ -10,45 +11,59 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from softdtw.bands import Band
 from softdtw.core.arrays import can_read
-from softdtw.core.chunks import in_cache
+from softdtw.core.checks import broadcast_batches
+from softdtw.core.cosine import directions
 from softdtw.core.inputs import Batch
 from softdtw.core.torch_private import is_transformed
-from softdtw.kernels import CostKind, Grid
 
 MANY_FEATURES = 96
-_LARGEST_TABLE = 4  # times the size of a pair's own series, so that memory stays linear in them
-_CANCELLED = 2.0**-6  # a distance this far below a point's squared norm has lost six bits
+_LARGEST_TABLE = 16  # times the size of a pair's own series, so that memory stays linear in them
+_CANCELLED = 2.0**-6  # a cost this far below the product that it comes from has lost six bits
 _MOST_REDONE, _REDONE_AT_A_TIME = 1 / 8, 2**17
+_STEPS_SAMPLED = 4
 
 
-def suits_products(x: Tensor, y: Tensor, band: Band) -> bool:
-    """Whether the squared distances between two series are better taken as a table of products."""
-    features = x.shape[-1]
-    if torch.compiler.is_compiling() or features < MANY_FEATURES:
+def suits_products(x: Tensor, y: Tensor, cost: Any, band: Band) -> bool:
+    """Whether the costs between two series are better taken as a table of products."""
+    if torch.compiler.is_compiling() or x.shape[-1] < MANY_FEATURES:
         return False
-    n, m = x.shape[-2], y.shape[-2]
-    narrow = isinstance(band, int) and 0 <= 8 * band < min(n, m)
-    small = n * m <= _LARGEST_TABLE * (n + m) * features
-    exact = torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")  # type: ignore[attr-defined]
-    return small and not narrow and exact and can_read(x) and not is_transformed()
+    (n, features), m = x.shape[-2:], y.shape[-2]
+    return (
+        cost in ("sqeuclidean", "cosine")
+        and features == y.shape[-1]
+        and n * m <= _LARGEST_TABLE * (n + m) * features
+        and not (isinstance(band, int) and 8 * band < min(n, m))
+        and torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")  # type: ignore[attr-defined]
+        and can_read(x)
+        and not is_transformed()
+    )
 
 
-def product_table(x: Tensor, y: Tensor, grid: Grid) -> Tensor | None:
-    """`[..., n, m]`, differentiable; or None where the sweeps do better on the series."""
-    radius = grid.rule.radius if grid.radii is None and grid.rule.slope == (1, 1) else None
-    if not suits_products(x, y, radius) or grid.rule.cost != CostKind.SQEUCLIDEAN:
+def product_table(x: Batch, y: Batch, cosine: bool) -> Tensor | None:
+    """`[..., n, m]`, differentiable, or None if a product cannot give it."""
+    batch = broadcast_batches(x=x.values.shape[:-2], y=y.values.shape[:-2])
+    if 0 in batch:
         return None
-    if not (x.numel() and y.numel()):
-        return None
-    x, y = Batch(x, grid.x_lengths).filled(), Batch(y, grid.y_lengths).filled()
+    first, second = (k.filled()[(None,) * (len(batch) + 2 - k.values.ndim)] for k in (x, y))
     # Pairs that share a series share a centre, which keeps all of them in one product.
-    apart = [k for k in range(x.ndim - 2) if x.shape[k] != y.shape[k]]
-    table = _Products.apply(x, y, x.detach().mean([*apart, -2], keepdim=True))
+    apart = [k for k in range(len(batch)) if first.shape[k] != second.shape[k]]
+    sample = first.detach()[..., :: -(-first.shape[-2] // _STEPS_SAMPLED), :]
+    centre = sample.mean([*apart, -2], keepdim=True)
+    if (
+        2 * vector_norm(centre, dim=-1).square()
+        > vector_norm(sample, dim=-1).square().mean(-1, True)
+    ).any():
+        first, second = directions(first, second) if cosine else (first - centre, second - centre)
+        cosine = False
     # In a product, a number that is not finite would spread to other cells and other pairs.
-    return table if math.isfinite(table.detach().sum()) else None
+    norms = [vector_norm(each.detach(), dim=-1, keepdim=True) for each in (first, second)]
+    if not all(each.max() < 1e15 and (not cosine or each.min() > 1e-15) for each in norms):
+        return None
+    return _Products.apply(first, second, *norms, cosine)
 
 
 def _contract(first: Tensor, second: Tensor, own: str, like: tuple[int, ...]) -> Tensor:
@@ -72,67 +87,72 @@ def _contract(first: Tensor, second: Tensor, own: str, like: tuple[int, ...]) ->
     return found.view(*like, *found.shape[-2:])
 
 
-def _table(x: Tensor, y: Tensor, centre: Tensor) -> Tensor:
-    first, second = x - centre, y - centre
-    own, other = (
-        torch.linalg.vector_norm(k, dim=-1, keepdim=True).square_() for k in (first, second)
-    )
-    batch = tuple(map(max, x.shape[:-2], y.shape[:-2]))
-    products = _contract(first, second, "{}nd,{}md->{}nm", batch)
-    table = torch.add(own, products, alpha=-2, out=x.new_empty(products.shape)).add_(other.mT)
-    del products
+def _table(
+    x: Tensor, y: Tensor, x_norms: Tensor, y_norms: Tensor, cosine: bool
+) -> tuple[Tensor, Tensor]:
+    """The costs, and for each row the size of the products that they come from."""
+    products = _contract(x, y, "{}nd,{}md->{}nm", tuple(map(max, x.shape[:-2], y.shape[:-2])))
+    table = products if products.is_contiguous() else x.new_empty(products.shape)
+    if cosine:
+        ones = torch.ones_like(x_norms)
+        torch.mul(products, 1 / x_norms, out=table)
+        return torch.addcmul(ones, table, 1 / y_norms.mT, value=-1, out=table), ones
+    own = x_norms.square()
+    return torch.add(own, products, alpha=-2, out=table).add_(y_norms.square().mT), own
+
+
+def _mended(table: Tensor, sizes: Tensor, x: Tensor, y: Tensor, cosine: bool) -> Tensor:
+    """The table, with the cells that cancelled done again from differences, or all in float64."""
+    batch = table.shape[:-2]
     # Rows first: few of them have such a cell, and a mask of the whole table would take long.
-    limits = (own * _CANCELLED).expand(*batch, -1, 1)
+    limits = (sizes * _CANCELLED).expand(*batch, -1, 1)
     rows = (table.amin(-1) < limits[..., 0]).nonzero().T
     which, columns = (table[tuple(rows)] < limits[tuple(rows)]).nonzero().T
-    if (
-        len(columns) > _MOST_REDONE * table.numel()
-        and x.dtype == torch.float32
-        and table.shape[-1] > 8
-    ):
-        return _precise_table(x, y, centre)
+    if len(columns) > _MOST_REDONE * table.numel() + rows.shape[1] and x.dtype == torch.float32:
+        x, y = x.double(), y.double()
+        x_norms, y_norms = (vector_norm(each, dim=-1, keepdim=True) for each in (x, y))
+        precise, sizes = _table(x, y, x_norms, y_norms, cosine)
+        return table.copy_(precise.masked_fill_(precise < 1e-14 * sizes, 0))
     x, y = x.expand(*batch, -1, -1), y.expand(*batch, -1, -1)
-    for cells in torch.cat([rows[:, which], columns[None]]).split(
-        _REDONE_AT_A_TIME // x.shape[-1] + 1, 1
-    ):
-        *pair, i, j = cells
-        table[tuple(cells)] = (x[(*pair, i)] - y[(*pair, j)]).square_().sum(-1)
+    cells = torch.cat([rows[:, which], columns[None]])
+    for *pair, i, j in cells.split(_REDONE_AT_A_TIME // x.shape[-1] + 1, 1) if len(columns) else ():
+        first, second = x[(*pair, i)], y[(*pair, j)]
+        if cosine:
+            first, second = (math.sqrt(0.5) * _units(each.double()) for each in (first, second))
+        table[(*pair, i, j)] = (first - second).square_().sum(-1).to(table.dtype)
     return table
 
 
-def _precise_table(x: Tensor, y: Tensor, centre: Tensor) -> Tensor:
-    first, second = x.double() - centre, y.double() - centre
-    own, other = (each.square().sum(-1, keepdim=True) for each in (first, second))
-    products = _contract(
-        first, second, "{}nd,{}md->{}nm", tuple(map(max, x.shape[:-2], y.shape[:-2]))
-    )
-    table = (own + other.mT).sub_(products, alpha=2)
-    return table.masked_fill_(table < 1e-14 * own, 0).to(x.dtype)
+def _units(series: Tensor) -> Tensor:
+    return series * vector_norm(series, dim=-1, keepdim=True).reciprocal()
 
 
-def _gradient(own: Tensor, other: Tensor, centre: Tensor, weights: Tensor) -> Tensor:
-    """`Σ over the other's steps of 2 · weight · (own - other)`, in the shape of `own`."""
-    sums = _contract(weights, other - centre, "{}nm,{}md->{}nd", own.shape[:-2])
-    totals = weights.sum(-1, keepdim=True).sum_to_size(*own.shape[:-1], 1)
-    return sums.mul_(-2).addcmul_(own - centre, totals, value=2)
+def _gradient(own: Tensor, other: Tensor, weights: Tensor, cosine: bool) -> Tensor:
+    """The gradient in `own` of the costs times `weights`."""
+    sums = _contract(weights, _units(other) if cosine else other, "{}nm,{}md->{}nd", own.shape[:-2])
+    if not cosine:
+        totals = weights.sum(-1, keepdim=True).sum_to_size(*own.shape[:-1], 1)
+        return sums.mul_(-2).addcmul_(own, totals, value=2)
+    inverse = vector_norm(own, dim=-1, keepdim=True).reciprocal()
+    along = torch.linalg.vecdot(own, sums)[..., None] * inverse.square()
+    sums = sums.clone() if torch.is_grad_enabled() else sums  # a second derivative needs them
+    return sums.addcmul_(own, along, value=-1).mul_(-inverse)
 
 
 class _Products(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, y: Tensor, centre: Tensor) -> Tensor:
-        ctx.save_for_backward(x, y, centre)
-        return _by_pairs(_table, x, y, centre)
+    def forward(
+        ctx: Any, x: Tensor, y: Tensor, x_norms: Tensor, y_norms: Tensor, cosine: bool
+    ) -> Tensor:
+        ctx.save_for_backward(x, y)
+        ctx.cosine = cosine
+        return _mended(*_table(x, y, x_norms, y_norms, cosine), x, y, cosine)
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Any:  # type: ignore[override]
-        (x, y, centre), (on_x, on_y, _) = ctx.saved_tensors, ctx.needs_input_grad
+        (x, y), (on_x, on_y, *_) = ctx.saved_tensors, ctx.needs_input_grad
         return (
-            _by_pairs(_gradient, x, y, centre, weights) if on_x else None,
-            _by_pairs(_gradient, y, x, centre, weights.mT) if on_y else None,
-            None,
+            _gradient(x, y, weights, ctx.cosine) if on_x else None,
+            _gradient(y, x, weights.mT, ctx.cosine) if on_y else None,
+            *[None] * 3,
         )
-
-
-def _by_pairs(function: Any, own: Tensor, other: Tensor, *rest: Tensor) -> Tensor:
-    paired = len(own) == len(other)
-    return in_cache(function, own, other, *rest) if paired else function(own, other, *rest)

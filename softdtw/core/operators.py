@@ -71,7 +71,7 @@ def flat_grid(grid: Grid) -> tuple[list[float], list[Tensor | None], list[Tensor
 def grid_from(numbers: list[float], tensors: list[Any], per_pair: list[Tensor | None]) -> Grid:
     """The inverse of `flat_grid`."""
     k = [number if each is None else each for number, each in zip(numbers, tensors, strict=True)]
-    radius = k[10] if isinstance(k[10], Tensor) else int(k[10])
+    radius: Any = k[10] if isinstance(k[10], Tensor) else int(k[10])
     steps = (k[2], k[3], k[4]), (k[5], k[6], k[7])
     rule = Rule(int(k[0]), k[1], *steps, bool(k[8]), bool(k[9]), radius, (int(k[11]), int(k[12])))
     return Grid(rule, *per_pair)
@@ -163,7 +163,7 @@ def _uninitialised(
         return x.new_empty((*batch, n, 2), dtype=torch.int32)
     values = x.new_empty((*batch, m) if name == "end_values" else batch, dtype=torch.float64)
     shapes = x.shape[-2:], (m, x.shape[-1]), (3,), (n, m)
-    derivatives = Variables._make(
+    derivatives: Derivatives = Variables._make(
         x.new_empty((*batch, *shape)) if each else None
         for each, shape in zip(wanted, shapes, strict=True)
     )

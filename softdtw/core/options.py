@@ -18,7 +18,7 @@ from softdtw.steps import StepRule, as_steps
 Subsequence = bool | Literal["prefix", "suffix"]
 
 # Below this a temperature changes no value, and dividing a cost by it could overflow.
-COLDEST = 1e-100
+_SMALLEST_GAMMA = 1e-100
 # Whether a match may start anywhere in y, and whether it may end anywhere.
 _OPEN_ENDS = {
     False: (False, False),
@@ -55,12 +55,12 @@ class PathOptions(NamedTuple):
 
         The rule has γ = 1 in place of a tensor, and no warp penalty in place of one.
         """
-        gamma, gammas = non_negative(self.gamma, "gamma", device), None
-        warp, warps = non_negative(self.warp_penalty, "warp_penalty", device), None
-        if not isinstance(gamma, float):
-            gamma, gammas = 1.0, gamma.clamp_min(COLDEST)
-        if not isinstance(warp, float):
-            warp, warps = 0.0, warp
+        given = non_negative(self.gamma, "gamma", device)
+        gamma, gammas = (
+            (1.0, given.clamp_min(_SMALLEST_GAMMA)) if isinstance(given, Tensor) else (given, None)
+        )
+        given = non_negative(self.warp_penalty, "warp_penalty", device)
+        warp, warps = (0.0, given) if isinstance(given, Tensor) else (given, None)
         steps, ends = as_steps(self.steps), open_ends(self.subsequence)
         radius, slope, radii = -1, (1, 1), None
         if self.band is not None:
@@ -72,7 +72,7 @@ class PathOptions(NamedTuple):
                 )
         diagonal, up, left = steps.penalties
         penalties = diagonal, _plus(up, warp), _plus(left, warp)
-        gamma = gamma if gamma > COLDEST else 0.0
+        gamma = gamma if gamma > _SMALLEST_GAMMA else 0.0
         if torch.compiler.is_compiling():
             gamma, radius, *each = map(_tensor_if_dynamic, (gamma, radius, *penalties))
             penalties = each[0], each[1], each[2]

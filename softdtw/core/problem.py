@@ -12,7 +12,7 @@ from softdtw.core.autograd import sweep
 from softdtw.core.checks import broadcast_batches, require_memory, require_table
 from softdtw.core.costs import Cost, as_kind, cost_table
 from softdtw.core.distances import centred
-from softdtw.core.embeddings import MANY_FEATURES, product_table
+from softdtw.core.embeddings import MANY_FEATURES, product_table, suits_products
 from softdtw.core.inputs import Batch, Lengths, as_lengths, as_pair
 from softdtw.core.operators import NOTHING_WANTED
 from softdtw.core.options import PathOptions
@@ -62,9 +62,11 @@ class Problem(NamedTuple):
         """A problem on the series themselves, or on a table of their costs where that is better."""
         if callable(cost):
             return Problem.with_table(x, y, cost, options)
-        problem = Problem.of_sweep(x, y, cost, options)
-        table = product_table(problem.x, problem.y, problem.grid)  # type: ignore[arg-type]
-        return problem if table is None else problem._replace(x=table, y=None)
+        if suits_products(x.values, y.values, cost, options.band):
+            table = product_table(x, y, cosine=cost == "cosine")
+            if table is not None:
+                return _pose(table, None, 0, x.lengths, y.lengths, x.values, options)
+        return Problem.of_sweep(x, y, cost, options)
 
     @staticmethod
     def of_sweep(x: Batch, y: Batch, cost: str, options: PathOptions) -> "Problem":

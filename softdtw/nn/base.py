@@ -18,6 +18,8 @@ class WithOptions(torch.nn.Module):
     moves with it, as a buffer that is no part of its `state_dict`.
     """
 
+    _tensor_options: set[str]
+
     def __setattr__(self, name: str, option: Any) -> None:
         own = name in self.__dict__.get("_tensor_options", ())
         if own:

@@ -45,7 +45,8 @@ def as_loss_pair(
     x, y = batched(x, "x"), batched(y, "y")
     if mask is None:
         return *as_pair(x, y, x_lengths, y_lengths), None
-    return without_masked(*as_pair(*map(with_gaps, (x, y), "xy"), x_lengths, y_lengths), mask)
+    x, y = with_gaps(x, "x"), with_gaps(y, "y")
+    return without_masked(*as_pair(x, y, x_lengths, y_lengths), mask)
 
 
 def with_gaps(series: Series, name: str) -> Series:

@@ -17,7 +17,7 @@ from softdtw.core.inputs import Batch, matched, rank_of
 from softdtw.sets.metrics import DTWMetric, Metric
 
 _PER_PAIR_OPTIONS = ("band", "gamma", "warp_penalty")
-_CHUNKS_KEPT = 4  # past this, a chunk is computed again in the backward pass instead of being kept
+_CHUNKS_KEPT = 8  # past this, a chunk is computed again in the backward pass instead of being kept
 _COPIES_ARE_SLOW = 16  # so pairs that have to be gathered take this much less at a time
 
 
@@ -79,8 +79,8 @@ class Comparison:
         # Beside any tables, a pair has its gradients, and those again times the incoming one.
         size = metric.tables * n * m * item + 3 * series
         if isinstance(metric, DTWMetric) and not metric.tables:
-            if metric.cost in ("sqeuclidean", "cosine") and suits_products(x, y, band):
-                size = 4 * n * m * item
+            if suits_products(x, y, metric.cost, band):
+                size = 6 * n * m * item
             elif not self.training and metric.cost != "cosine":
                 size = 128
         cells = min(n * m, (2 * band + 2) * max(n, m)) if isinstance(band, int) else n * m

@@ -116,7 +116,7 @@ class GromovMetric(Metric):
         return GromovMetric(self.function, {**self.options, "distance": self.distances[side]})
 
 
-_OWN = {
+_OWN: dict[Any, type[Metric]] = {
     dtw: DTWMetric,
     soft_dtw: DTWMetric,
     soft_dtw_divergence: DTWMetric,
@@ -130,7 +130,8 @@ def unwrapped_partial(
 ) -> tuple[MetricFunction, dict[str, Any]]:
     """The function inside any `functools.partial`, and all of its options."""
     while isinstance(metric, partial) and not metric.args:
-        metric, options = metric.func, metric.keywords | options
+        options = metric.keywords | options
+        metric = metric.func
     return metric, options
 
 

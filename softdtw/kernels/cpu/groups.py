@@ -101,7 +101,7 @@ def entry(shape: tuple[int, int], columns: int, pair: int) -> tuple[int, int]:
 def size_of(sizes: Array, columns: int, pair: int) -> tuple[int, int, int]:
     """A pair's n, m and radius."""
     i, j = entry(sizes.shape[:2], columns, pair)
-    return np.int64(sizes[i, j, 0]), np.int64(sizes[i, j, 1]), np.int64(sizes[i, j, 2])
+    return _int64(sizes[i, j, 0]), _int64(sizes[i, j, 1]), _int64(sizes[i, j, 2])
 
 
 @inlined
