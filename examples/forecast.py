@@ -52,25 +52,26 @@ def train(name: str, loss: Callable[[Tensor, Tensor], Tensor], data: Tensor) -> 
     return model.eval()
 
 
-def draw(data: Tensor, forecasts: dict[str, Tensor]) -> Figure:
-    figure = Figure(figsize=(11, 4.5), layout="constrained")
-    axes = figure.subplots(len(forecasts), 5, sharex=True, sharey=True)
-    shown = torch.linspace(0, len(data) - 1, 7).long()[1:-1]
-    for row, (name, forecast), color in zip(axes, forecasts.items(), ("C0", "C3"), strict=True):
-        for ax, k in zip(row, shown, strict=True):
-            ax.plot(range(-PAST, FUTURE), data[k], color="0.6", linewidth=1)
-            ax.plot(forecast[k], color=color)
-            ax.axvspan(-PAST, 0, color="0.95", zorder=0)
-        row[0].set_ylabel(f"trained with {name}")
-    figure.suptitle("Forecasts (in colour) of held-out stretches (in grey)")
-    figure.supxlabel("steps from the start of the forecast")
+def draw(truth: Tensor, forecasts: dict[str, Tensor]) -> Figure:
+    """The same evenly chosen stretches in each panel, and the median peak of all of them."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    panels = {"What the neuron did": truth}
+    panels |= {f"Forecast after training with {name}": each for name, each in forecasts.items()}
+    shown = torch.linspace(0, len(truth) - 1, 10).long()
+    axes = figure.subplots(1, 3, sharey=True)
+    for ax, (title, curves), color in zip(axes, panels.items(), ("0.3", "C0", "C3"), strict=True):
+        peak = curves.amax(1).median().item()
+        ax.plot(curves[shown, :, 0].T, color=color, linewidth=1.2, alpha=0.7)
+        ax.axhline(peak, color="0.3", linestyle="--", linewidth=1)
+        ax.set(title=f"{title}\nmedian peak {peak:.1f}", xlabel="steps ahead")
+    axes[0].set_ylabel("potential, in standard deviations")
     return figure
 
 
 def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     training, held_out = windows()
-    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss(gamma=0.1, warp_penalty=0.3)}
+    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss()}
     models = {name: train(name, loss, training.to(device)).cpu() for name, loss in losses.items()}
     with torch.no_grad():
         forecasts = {name: model(held_out[:, :PAST]) for name, model in models.items()}
@@ -78,7 +79,7 @@ def main() -> None:
     for name, forecast in forecasts.items():
         error, warped = nn.functional.mse_loss(forecast, truth), softdtw.dtw(forecast, truth).mean()
         print(f"trained with {name:8}  held-out MSE {error:.2f}  DTW {warped:.1f}")
-    draw(held_out, forecasts).savefig(PICTURE, dpi=90)
+    draw(truth, forecasts).savefig(PICTURE, dpi=90)
     print(f"saved {PICTURE}")
 
 

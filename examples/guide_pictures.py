@@ -45,15 +45,15 @@ def best_guess(loss: Callable[[Tensor, Tensor], Tensor], targets: Tensor) -> Ten
 def losses() -> Figure:
     """What each loss makes of a bump that may come early or late."""
     torch.manual_seed(0)
-    peaks = torch.linspace(0.3, 0.7, 24)[:, None]
-    targets = (bump(peaks) + 0.08 * torch.randn(24, len(TIME)))[..., None]
+    peaks = torch.linspace(0.38, 0.62, 24)[:, None]
+    targets = (1.5 * bump(peaks) + 0.08 * torch.randn(24, len(TIME)))[..., None]
     choices = {
         "MSE": torch.nn.MSELoss(),
-        "plain, γ = 1": SoftDTWLoss(divergence=False),
-        "plain, γ = 0.1": SoftDTWLoss(0.1, divergence=False),
-        "divergence, γ = 1": SoftDTWLoss(),
-        "divergence, γ = 1, penalty 0.3": SoftDTWLoss(warp_penalty=0.3),
-        "DILATE": DILATELoss(),
+        "SoftDTWLoss()": SoftDTWLoss(),
+        "warp_penalty=0.05": SoftDTWLoss(warp_penalty=0.05),
+        "gamma=1, divergence=True": SoftDTWLoss(1.0, divergence=True),
+        "gamma=1, divergence=False": SoftDTWLoss(1.0, divergence=False),
+        "DILATELoss()": DILATELoss(),
     }
     figure = Figure(figsize=(11, 4.6), layout="constrained")
     axes = figure.subplots(2, 3, sharex=True, sharey=True).flat

@@ -103,11 +103,15 @@ class _Sweep(_Broadcasting):
     def forward(x: Tensor, y: Tensor | None, penalties: Tensor | None, setting: _Setting) -> Any:
         grid, wanted, debiased, dtype = setting
         grid = grid if penalties is None else grid._replace(penalties=penalties)
-        source: Any = debiasing if debiased else operators
+        if debiased and y is not None:
+            if True not in wanted:
+                return debiasing.value(x, y, grid, dtype), *NO_DERIVATIVES
+            value, gradients = debiasing.gradient(x, y, grid, wanted, dtype)
+            return value, *gradients
         if True in wanted:
-            value, gradients = source.gradient(x, y, grid, wanted)
+            value, gradients = operators.gradient(x, y, grid, wanted)
         else:
-            value, gradients = source.value(x, y, grid), NO_DERIVATIVES
+            value, gradients = operators.value(x, y, grid), NO_DERIVATIVES
         return value.float() if dtype is torch.float32 else value, *gradients
 
     @staticmethod

@@ -3,6 +3,8 @@
 With these a whole divergence is one node for autograd and, on a GPU, one sweep.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -28,14 +30,14 @@ def stacked_terms(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return both[:3], both[1:]
 
 
-def value(x: Tensor, y: Tensor, grid: Grid) -> Tensor:
+def value(x: Tensor, y: Tensor, grid: Grid, dtype: torch.dtype) -> Tensor:
     if _stacks(x, y):
-        return debiased(*operators.value(*_stacked(x, y, grid)).unbind())
-    return debiased(*[operators.value(*term) for term in _terms(x, y, grid)])
+        return _rounded(operators.value(*_stacked(x, y, grid)).unbind(), dtype)
+    return _rounded([operators.value(*term) for term in _terms(x, y, grid)], dtype)
 
 
 def gradient(
-    x: Tensor, y: Tensor, grid: Grid, wanted: Variables[bool]
+    x: Tensor, y: Tensor, grid: Grid, wanted: Variables[bool], dtype: torch.dtype
 ) -> tuple[Tensor, Derivatives]:
     # If f(x, x) is symmetric, its gradient in one side is that in the other.
     mirrored = _is_symmetric(grid)
@@ -48,13 +50,13 @@ def gradient(
         found = _combined(first, second, third, wanted)
         if x.shape != y.shape:
             found = found._replace(x=_cropped(found.x, x), y=_cropped(found.y, y))
-        return debiased(*values.unbind()), found
+        return _rounded(values.unbind(), dtype), found
     results = [
         operators.gradient(*term, asked) if any(asked) else (operators.value(*term), NO_DERIVATIVES)
         for term, asked in zip(_terms(x, y, grid), _asked(wanted, mirrored), strict=True)
     ]
     (a, within_x), (b, across), (c, within_y) = results
-    return debiased(a, b, c), _combined(within_x, across, within_y, wanted)
+    return _rounded((a, b, c), dtype), _combined(within_x, across, within_y, wanted)
 
 
 def hessian_product(
@@ -66,6 +68,16 @@ def hessian_product(
         for term, own, asked in zip(_terms(x, y, grid), along, _asked(wanted, False), strict=True)
     )
     return _combined(within_x, across, within_y, wanted)
+
+
+def _rounded(terms: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+    """`debiased` in `dtype`, without a launch of its own for the rounding."""
+    within_x, across, within_y = terms
+    if torch.compiler.is_compiling():
+        return debiased(within_x, across, within_y).to(dtype)
+    return torch.sub(
+        across, within_x + within_y, alpha=0.5, out=torch.empty_like(across, dtype=dtype)
+    )
 
 
 def _terms(x: Tensor, y: Tensor, grid: Grid) -> tuple[Term, Term, Term]:

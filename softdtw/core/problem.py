@@ -108,15 +108,20 @@ class Problem(NamedTuple):
             return sweep(self.x, self.y, self.grid, NOTHING_WANTED, debiased, self.x.dtype)[0]
         return self.result(self.value(debiased, self.like.dtype))
 
-    def value_and_alignment(self) -> tuple[Tensor, Tensor]:
-        """`[...]` in float64, and `[..., n, m]`."""
+    def value_and_alignment(self, dtype: torch.dtype = torch.float64) -> tuple[Tensor, Tensor]:
+        """`[...]` in `dtype` or float64, and `[..., n, m]`."""
         x, y, grid = self._in_units_of_gamma()
+        dtype = dtype if self.gamma is None else torch.float64
         if y is None and grid.rule.weights == (1, 1, 1):  # the gradient is the alignment
-            value, alignment, *_ = sweep(x, y, grid, Variables(True, False, False, False))
+            value, alignment, *_ = sweep(
+                x, y, grid, Variables(True, False, False, False), dtype=dtype
+            )
         else:
             m = x.shape[-1] if y is None else y.shape[-2]
             require_table(operators.batch_shape(x, y, *grid[1:]), x.shape[-2], m, x)
-            value, *_, alignment = sweep(x, y, grid, Variables(False, False, False, True))
+            value, *_, alignment = sweep(
+                x, y, grid, Variables(False, False, False, True), dtype=dtype
+            )
         return self._in_own_units(value), alignment
 
     def aligned_cost(self, debiased: bool = False) -> Tensor:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from softdtw.bands import Band
 from softdtw.core.costs import Cost
@@ -83,29 +84,36 @@ class DILATELoss(Loss):
 
     def _published(self, x: Batch, y: Batch) -> Tensor:
         problem = Problem.of_series(x, y, self.cost, self._options())
-        shape, alignment = map(problem.result, problem.value_and_alignment())
-        lags = (_progress(x)[..., :, None] - _progress(y)[..., None, :]).square()
-        return (alignment * lags).sum((-2, -1)).lerp(shape, self.alpha)
+        shape, alignment = map(problem.result, problem.value_and_alignment(x.values.dtype))
+        weight = (1 - self.alpha) ** 0.5
+        rows = _progress(x, weight)
+        alike = x.lengths is y.lengths and x.values.shape[-2] == y.values.shape[-2]
+        columns = rows if alike else _progress(y, weight)
+        # One operation for the squared differences, where a GPU counts each.
+        lags = mse_loss(
+            *torch.broadcast_tensors(rows[..., None], columns[..., None, :]), reduction="none"
+        )
+        return (alignment * lags).sum((-2, -1)).add(shape, alpha=self.alpha)
 
 
 def _deviation(series: Batch, counted: Tensor | None) -> Tensor:
-    """The root of the features' mean variance over all steps; for constant series, their size."""
+    """The root-mean-square distance of all steps from their mean, or 1 if they are all alike."""
     steps = series.filled().flatten(0, -2)
     if series.lengths is None:
-        variance, mean = torch.var_mean(steps, 0, correction=0)
+        deviations = steps.std(0, correction=0)
     else:
         kept = series.mask() if counted is None else series.mask() & counted[..., None]
-        weights = (kept / kept.sum().clamp_min(1)).reshape(-1, 1)
-        mean = (weights * steps).sum(0)
-        variance = (weights * (steps - mean).square()).sum(0)
-    square = variance.mean()
-    square = square.where(square > 1e-12 * (size := mean.square().mean()), size)
-    return square.where(square > 0, 1).sqrt()
+        weights = (kept.to(steps.dtype) / kept.sum().clamp_min(1)).reshape(-1, 1)
+        steps = steps - steps[weights.argmax(0)]  # so that a constant is exactly 0
+        deviations = weights.sqrt() * (steps - (weights * steps).sum(0))
+    deviation = torch.linalg.vector_norm(deviations)
+    return deviation + (deviation == 0)
 
 
-def _progress(series: Batch) -> Tensor:
-    """Each step's index over its series' length."""
+def _progress(series: Batch, factor: float) -> Tensor:
+    """Each step's index over its series' length, times `factor`."""
     values, steps = series.values, series.values.shape[-2]
-    like: Any = {"dtype": values.dtype, "device": values.device}
-    lengths = steps if series.lengths is None else series.lengths[..., None]
-    return torch.arange(steps, **like) / lengths
+    indices = torch.arange(steps, dtype=values.dtype, device=values.device)
+    if series.lengths is None:
+        return indices * (factor / steps)
+    return indices * factor / series.lengths[..., None]
