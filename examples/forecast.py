@@ -17,6 +17,7 @@ from tqdm import trange
 import softdtw
 
 PAST, FUTURE, STEPS, BATCH = 96, 64, 2500, 64
+SPIKE = 3.0
 PICTURE = "demo.png"
 
 
@@ -53,18 +54,19 @@ def train(name: str, loss: Callable[[Tensor, Tensor], Tensor], data: Tensor) -> 
 
 
 def draw(truth: Tensor, forecasts: dict[str, Tensor]) -> Figure:
-    """The same evenly chosen stretches in each panel, and the median peak of all of them."""
+    """The held-out stretches that have a spike, each shifted so that its own peak is at 0."""
     figure = Figure(figsize=(11, 3.6), layout="constrained")
-    panels = {"What the neuron did": truth}
+    panels = {"The neuron's spikes": truth}
     panels |= {f"Forecast after training with {name}": each for name, each in forecasts.items()}
-    shown = torch.linspace(0, len(truth) - 1, 10).long()
-    axes = figure.subplots(1, 3, sharey=True)
+    spiking = truth.amax((1, 2)) > SPIKE
+    axes = figure.subplots(1, 3, sharex=True, sharey=True)
     for ax, (title, curves), color in zip(axes, panels.items(), ("0.3", "C0", "C3"), strict=True):
-        peak = curves.amax(1).median().item()
-        ax.plot(curves[shown, :, 0].T, color=color, linewidth=1.2, alpha=0.7)
-        ax.axhline(peak, color="0.3", linestyle="--", linewidth=1)
-        ax.set(title=f"{title}\nmedian peak {peak:.1f}", xlabel="steps ahead")
-    axes[0].set_ylabel("potential, in standard deviations")
+        heights, places = curves[spiking, :, 0].max(1)
+        times = torch.arange(FUTURE) - places[:, None]
+        ax.plot(times[::8].T, curves[spiking, :, 0][::8].T, color=color, linewidth=1, alpha=0.25)
+        ax.axhline(heights.median(), color="black", linestyle="--", linewidth=1)
+        ax.set(title=f"{title}\nmedian peak {heights.median():.1f}", xlabel="steps from the peak")
+    axes[0].set(xlim=(-20, 20), ylabel="potential, in standard deviations")
     return figure
 
 
