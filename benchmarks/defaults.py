@@ -1,6 +1,6 @@
 """What the default loss and the default average make of each class of the UCR sets in a folder.
 
-    python -m benchmarks.defaults DATA/ucr
+    python -m benchmarks.defaults DATA/ucr [PICTURE]
 
 Roughness is the root-mean-square second difference, over that of the class's members. Each figure
 is the worst among a set's classes.
@@ -63,7 +63,21 @@ def rows(folder: Path) -> Iterator[list[str]]:
         yield [name, *(f"{worst:.2f}" for worst in np.max(figures, 0))]
 
 
+def picture(folder: Path) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 5), layout="constrained")
+    for row, name in zip(figure.subplots(2, 3, sharey="row"), ("GunPoint", "ECG200"), strict=True):
+        members = classes(folder, name)[0]
+        for ax, gamma in zip(row, (None, 1, 0), strict=True):
+            softdtw.plot.barycenter(softdtw.barycenter(members, gamma), members, ax=ax)
+            ax.set(title=f"{name}, {'default' if gamma is None else f'gamma={gamma}'}", xlabel="")
+    return figure
+
+
 if __name__ == "__main__":
+    for path in sys.argv[2:]:
+        picture(Path(sys.argv[1])).savefig(path, dpi=80)
     header = [
         "set",
         "`SoftDTWLoss()`",

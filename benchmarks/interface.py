@@ -50,6 +50,7 @@ def jobs(x: Tensor, y: Tensor, folder: Path) -> dict[str, tuple[Job, float]]:
         "dtw": (softdtw.dtw, 1),
         "alignment": (lambda a, b: softdtw.alignment(a, b) * table, 1),
         "nn.SoftDTWLoss": (nn.SoftDTWLoss(), 3),
+        "nn.SoftDTWLoss, mask": (partial(nn.SoftDTWLoss(), mask=torch.rand(count, steps) < 0.9), 3),
         "nn.DILATELoss": (nn.DILATELoss(), 1),
         "pairwise": (softdtw.pairwise, count),
         "sinkhorn_divergence": (softdtw.sinkhorn_divergence, 2 * count),
@@ -66,6 +67,9 @@ def jobs(x: Tensor, y: Tensor, folder: Path) -> dict[str, tuple[Job, float]]:
         "soft_dtw_from_cost": (with_gradient(softdtw.soft_dtw_from_cost, table), 1),
         "alignment_from_cost": (with_gradient(softdtw.alignment_from_cost, table), 1),
         "nn.PatternEmbedding": (with_gradient(embedding, x), 8 * pattern / steps),
+        "warping_path_from_cost": (partial(softdtw.warping_path_from_cost, table), 1),
+        "find": (partial(softdtw.find, x[0, :pattern], y.flatten(0, 1), 5), pattern / steps),
+        "resample": (with_gradient(partial(softdtw.resample, length=steps, by="arc"), x), 1),
         "warping_path": (partial(softdtw.warping_path, x, y), 1),
         "nearest_neighbors": (partial(softdtw.nearest_neighbors, x, y), count),
         "gromov_alignment": (partial(softdtw.gromov_alignment, x, y), 1),
@@ -80,6 +84,7 @@ def jobs(x: Tensor, y: Tensor, folder: Path) -> dict[str, tuple[Job, float]]:
     )
     for verb, arguments, cells in [
         ("align", [file, file, "--layout", "rows", "--pick", "1", "2"], 1 / count),
+        ("find", [file, file, "--layout", "rows", "--pick", "1", "2"], 1 / count),
         ("barycenter", [file], 1),
         ("cluster", [file, "-k", "3"], 3),
         ("classify", [file, file], count),
@@ -104,7 +109,7 @@ def functions() -> Rows:
         for size, (count, steps, features) in SIZES.items():
             x, y = walks(count, steps, features)
             for name, (job, cells) in jobs(x, y, Path(folder)).items():
-                time = quickly(job, warm_up=size == "tiny")
+                time = quickly(job)
                 slower = time / (cells * count * steps**2) / plain
                 rows[name] = [*rows.get(name, [0])[:-1], time, slower]
     for name, (*times, slower) in sorted(rows.items(), key=lambda row: -row[1][-1]):
@@ -126,6 +131,9 @@ def variations() -> Rows:
         "band=25": {"band": 25},
         "Itakura(2)": {"band": softdtw.Itakura(2)},
         "subsequence": {"subsequence": True},
+        'subsequence="prefix"': {"subsequence": "prefix"},
+        'steps="monotonic"': {"steps": "monotonic"},
+        'steps="symmetric2"': {"steps": "symmetric2"},
         "γ = 0.0001": {"gamma": 1e-4},
         "γ = 100": {"gamma": 100.0},
         "γ as a tensor": {"gamma": torch.tensor(1.0, requires_grad=True)},
