@@ -1,8 +1,8 @@
 """Entropic optimal transport between two uniform distributions, solved to a set precision.
 
 Sinkhorn's iteration gets near the answer quickly and then crawls, above all between a set and
-itself, where the plan is nearly a permutation. So POT's log-domain solver does the first part, at
-a falling temperature, and Newton's method on the dual does the rest.
+itself, where the plan is nearly a permutation. So at each of some falling temperatures, a few
+of its steps are followed by Newton's method on the dual.
 """
 
 import math
@@ -12,37 +12,33 @@ from torch import Tensor
 
 _FIRST_RANGE, _COOLING = 100.0, 4.0
 _SINKHORN_STEPS, _NEWTON_STEPS, _HALVINGS = 4, 200, 20
-_ROUGH = 1e-2
-_FIRST_REACH = 16.0
+_ROUGH_TOL = 1e-2
+_FIRST_RADIUS = 16.0
 
 
 def entropic_transport(cost: Tensor, tol: float) -> tuple[Tensor, Tensor]:
     """The least `<plan, cost> + KL(plan | uniform)` and its plan, for finite float64 `[p, q]`.
 
-    No more than `tol` of the plan's mass is in the wrong column; otherwise this raises.
+    The errors in the plan's marginals add up to `tol` at most; otherwise this raises.
     """
-    import ot
-
     p, q = cost.shape
     if q > p:  # Newton's method solves a system with an unknown for each column
         value, plan = entropic_transport(cost.T, tol)
         return value, plan.T
     floor = cost.amin(1, keepdim=True)
     cost = cost - floor
-    rows, columns = cost.new_full((p,), 1 / p), cost.new_full((q,), 1 / q)
     span = float(cost.max())
     stages = math.ceil(math.log(max(span / _FIRST_RANGE, 1), _COOLING))
-    potential = torch.zeros_like(columns)
+    potential = cost.new_zeros(q)
     for stage in range(stages, -1, -1):
-        warmed, potential = cost / _COOLING**stage, potential * _COOLING
-        start = rows.log() - (potential - warmed).logsumexp(1), potential
-        log = ot.bregman.sinkhorn_log(
-            rows, columns, warmed, 1.0, _SINKHORN_STEPS, log=True, warn=False, warmstart=start
-        )[1]
-        potential, value, plan, error = _polished(warmed, log["log_v"], _ROUGH if stage else tol)
+        scaled, potential = cost / _COOLING**stage, potential * _COOLING
+        for _ in range(_SINKHORN_STEPS):
+            potential = potential - (potential - scaled).log_softmax(1).logsumexp(0)
+        potential -= potential.mean()  # a constant changes nothing but the rounding
+        potential, value, plan, error = _newton(scaled, potential, _ROUGH_TOL if stage else tol)
     if not error <= tol:
         raise RuntimeError(
-            f"the transport did not converge: {error:.1e} of the mass is misplaced, with costs "
+            f"the transport did not converge: its marginals are off by {error:.1e}, with costs "
             f"that span {span:.1e} times epsilon; use a larger epsilon"
         )
     return value + floor.mean() + math.log(q), plan
@@ -58,26 +54,26 @@ def _dual(cost: Tensor, potential: Tensor) -> tuple[Tensor, Tensor]:
     return potential.mean() - (top + totals.log()).mean(), weights.div_(totals * len(cost))
 
 
-def _polished(cost: Tensor, potential: Tensor, tol: float) -> tuple[Tensor, Tensor, Tensor, float]:
-    """Damped Newton steps. Returns the potential, its dual and plan, and the misplaced mass."""
+def _newton(cost: Tensor, potential: Tensor, tol: float) -> tuple[Tensor, Tensor, Tensor, float]:
+    """Damped Newton steps. Returns the potential, its dual and plan, and the marginals' error."""
     p, q = cost.shape
     value, plan = _dual(cost, potential)
     rounding = 1e-14 * (1 + float(potential.abs().max() + value.abs()))
-    reach = _FIRST_REACH  # about how far one step may move a potential
+    radius = _FIRST_RADIUS  # of the trust region: about how far one step may move a potential
     for steps_left in range(_NEWTON_STEPS, -1, -1):
         received = plan.sum(0)
         lacking = 1 / q - received
         error = float(lacking.abs().sum())
         if error <= tol or not steps_left:
             break
-        damping = lacking.abs().max() / reach + 1e-14
+        damping = lacking.abs().max() / radius + 1e-14
         curvature = (received + damping).diag().addmm_(plan.T, plan, alpha=-p)
         move = torch.linalg.solve_ex(curvature, lacking)[0]
-        reach *= 2
+        radius *= 2
         for _ in range(_HALVINGS):
             trial = _dual(cost, potential + move)
             if trial[0] >= value - rounding:
                 potential, (value, plan) = potential + move, trial
                 break
-            move, reach = move / 2, max(float(move.abs().max()) / 2, 1)
+            move, radius = move / 2, max(float(move.abs().max()) / 2, 1)
     return potential, value, plan, error
