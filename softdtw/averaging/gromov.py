@@ -11,11 +11,13 @@ from torch.nn.functional import pad
 from softdtw.averaging.members import normalised_weights, shared_options
 from softdtw.bands import Band
 from softdtw.core.checks import check_count, check_stopping
-from softdtw.core.costs import Cost, cost_table
-from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_set, is_ragged
+from softdtw.core.costs import Cost
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, refuse_channels_first
 from softdtw.core.progress import progress_bar
 from softdtw.gromov.batching import solve
-from softdtw.gromov.spaces import Space, as_side, per_side, space_of
+from softdtw.gromov.chunk import Search
+from softdtw.gromov.inputs import per_side, read_set
+from softdtw.gromov.spaces import Space, space_of
 
 _CANDIDATES, _JUDGES, _STEPS_JUDGED = 24, 64, 48
 _CELLS_AT_A_TIME = 2**21
@@ -157,14 +159,14 @@ def _round(
     for start in range(0, len(labels), step):
         piece = slice(start, start + step)
         some, owners, shares = members.select(piece), labels[piece], weights[piece]
-        found = solve(spaces.select(owners), some, gamma, True, band=band)
+        found = solve(spaces.select(owners), some, gamma, Search(band, aligned=True))
         plan = found.alignment.double()
         mass = plan.sum(-1, keepdim=True)
         objective.index_add_(0, owners, shares * found.value)
         left, right = _carried(some, plan, mass)
         for centre in owners.unique().tolist():
             own = (owners == centre).nonzero()[:, 0]
-            sums[centre] += _summed_products((shares * some.size)[own], left[own], right[own])
+            sums[centre] += _summed_products(shares[own], left[own], right[own])
             masses[centre] += _summed_products(shares[own], mass[own], mass[own])
     # From the distortion of the stand-ins to that of the centres, along the same alignments.
     searched = _matrices(spaces)
@@ -186,7 +188,7 @@ def _summed_products(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
 
 def _matrices(spaces: Space) -> Tensor:
     """`[k, n, n]`: the distances in their own units."""
-    return spaces.with_matrix().values * spaces.size[:, None, None]
+    return spaces.with_matrix().values
 
 
 def _tidied(matrices: Tensor) -> Tensor:
@@ -224,19 +226,9 @@ def embedded(distances: Tensor, dim: int, squared: bool | None = True) -> Tensor
 
 def member_spaces(series: Series, lengths: Lengths, distance: Cost, rescale: bool) -> Space:
     """A finite set that is not empty, whose members may differ in their features."""
-    if isinstance(series, list | tuple) and is_ragged(series) and distance != "precomputed":
-        each_own = [as_batch(each, None, f"series[{k}]") for k, each in enumerate(series)]
-        features = {each.values.shape[-1] for each in each_own}
-        if len(features) > 1 and callable(distance):
-            series = [cost_table(each, each, distance, "distance") for each in each_own]
-            distance = "precomputed"
-        elif len(features) > 1:  # a feature that is always 0 changes no named distance
-            series = [
-                pad(each.values, (0, max(features) - each.values.shape[-1])) for each in each_own
-            ]
-    if is_ragged(series) and lengths is None:
-        series = as_side(series, None, distance, "series")
-    members = space_of(as_set(series, lengths, "series", "lengths"), distance, rescale, "series")
+    batch, distance = read_set(series, lengths, distance, "series", "lengths")
+    refuse_channels_first(batch)
+    members = space_of(batch, distance, rescale, "series")
     if not len(members.size):
         raise ValueError("series is empty")
     if (broken := members.size.isnan()).any():
@@ -255,7 +247,7 @@ def _medoid(members: Space, shares: Tensor, band: Band) -> int:
     stride = max(1, int(panel.as_batch().counts().min()) // _STEPS_JUDGED)
     panel, band = panel.thinned(stride), band // stride if isinstance(band, int) else band
     totals = [
-        solve(panel.select(k), panel, 0.0, band=band, starts=2).value @ shares[judges]
+        solve(panel.select(k), panel, 0.0, Search(band, starts=2)).value @ shares[judges]
         for k in range(min(len(judges), _CANDIDATES))
     ]
     return int(judges[torch.stack(totals).argmin()])

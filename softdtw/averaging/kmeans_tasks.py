@@ -86,8 +86,7 @@ class GromovTask(SeriesTask):
         self.gromov, self.rescale = metric, metric.rescale
         distance = metric.options.get("distance", "sqeuclidean")
         space = member_spaces(series, lengths, distance, self.rescale)
-        unit = (space.size.sqrt() if space.has_points else space.size)[:, None, None]
-        members = Batch((space.values * unit).to(space.dtype), space.lengths)
+        members = Batch(space.values.to(space.dtype), space.lengths)
         self.space, self.squared = space, distance in ("sqeuclidean", "cosine")
         self.within = "sqeuclidean" if self.squared else "euclidean"
         distances = self.within, "sqeuclidean" if space.has_points else "precomputed"
@@ -114,7 +113,7 @@ class GromovTask(SeriesTask):
             labels,
             self._matrices(Batch(centers, None)),
             gamma=self.gromov.gamma,
-            band=self.gromov.search["band"],
+            band=self.gromov.search.band,
             max_iter=_GROMOV_PASSES,
         )
         return self._points(matrices)

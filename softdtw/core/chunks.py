@@ -22,6 +22,13 @@ def chunk_size(device: torch.device, bytes_each: int, cells_each: int = 1) -> in
     return max(1, min(BYTES[kind] // max(bytes_each, 1), by_time))
 
 
+def cached_size(device: torch.device, bytes_each: int) -> int:
+    """How many items to take at a time, for work that only streams through their memory."""
+    if device.type == "cuda":
+        return chunk_size(device, 8 * bytes_each)
+    return max(1, _CACHE_BYTES * torch.get_num_threads() // max(bytes_each, 1))
+
+
 def slices(count: int, size: int) -> list[slice]:
     """Runs of at most `size` that cover `count` items. Even no items have one."""
     return [slice(start, start + size) for start in range(0, max(count, 1), size)]

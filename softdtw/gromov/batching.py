@@ -1,4 +1,4 @@
-"""Every pair of two batches of spaces that broadcast, solved a piece at a time."""
+"""Every pair of two batches of spaces that broadcast, solved a chunk at a time."""
 
 import math
 from functools import partial
@@ -6,21 +6,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import interpolate, pad
 
-from softdtw.bands import Band
+from softdtw.bands import Band, Itakura
 from softdtw.core.arrays import moved
-from softdtw.core.checks import broadcast_batches, check_count, check_stopping, require_memory
+from softdtw.core.checks import broadcast_batches, require_memory
+from softdtw.core.chunks import Chunk, chunks_of_pairs
 from softdtw.core.eager import eager
 from softdtw.core.options import PathOptions, non_negative
-from softdtw.gromov.chunk import Search, Solution, solve_piece
-from softdtw.gromov.solver import take
+from softdtw.gromov.chunk import Search, Solution, solve_chunk
+from softdtw.gromov.iteration import take
 from softdtw.gromov.spaces import Space
-from softdtw.gromov.starts import landmarks
+from softdtw.gromov.starts import landmarks, landmarks_along
 
-STARTS, MAX_ITER, TOL = 5, 200, 1e-4
-# What one piece's series or matrices may take, over all starts.
-_PIECE_BYTES = {"cpu": 3 * 2**23, "cuda": 2**30}
+# A dense step is cubic in the length, so the starts of longer pairs are tried on thinned series.
+_LONG, _THINNING, _RADIUS = 1024, 4, 96
 
 
 @eager
@@ -28,87 +28,113 @@ def solve(
     x: Space,
     y: Space,
     gamma: float | Tensor,
-    aligned: bool = False,
-    /,
-    *,
-    band: Band = None,
-    starts: int = STARTS,
-    max_iter: int = MAX_ITER,
-    tol: float = TOL,
+    search: Search,
+    marks: tuple[Tensor, Tensor] | None = None,
 ) -> Solution:
-    """Solve two batches that broadcast. The value is float64; the alignment empty unless wanted."""
-    check_count(starts, "starts")
-    check_stopping(max_iter, tol, least_steps=1)
-    device = x.values.device
+    """Solve two batches that broadcast, from their usual landmarks unless `marks` are given."""
+    search.check()
+    device, band = x.values.device, search.band
     gamma, radii = non_negative(gamma, "gamma", device), PathOptions(band=band).checked(device)[3]
     band = band if radii is None else radii
     options = {"gamma": gamma, "band": band}
     shapes = {name: each.shape for name, each in options.items() if isinstance(each, Tensor)}
     batch = broadcast_batches(x=x.size.shape, y=y.size.shape, **shapes)
     n, m = x.values.shape[-2], y.values.shape[-2]
-    size = 4 * starts * _bytes(x, y, n, m) + 8 * aligned * (math.prod(batch) + 1) * n * m
+    size = _bytes(x, y, search, n, m) + 8 * search.aligned * math.prod(batch) * n * m
     require_memory(size, device, "Gromov-DTW on these series", "use shorter series or fewer")
     if not (x.has_points and y.has_points):
         x, y = x.with_matrix(), y.with_matrix()
+    may_thin = marks is None and not x.has_points and min(n, m) >= _LONG
+    marks = marks or (landmarks(x, search.starts, 0), landmarks(y, search.starts, 1))
 
-    sides = (x, landmarks(x, starts, 0)), (y, landmarks(y, starts, 1))
-    pieces, found = _pieces(x, y, batch, starts), []
-    for pairs, *steps in pieces:
-        part, spaces, marks = partial(_part, batch, pairs), [], []
-        for (space, own_marks), own_steps in zip(sides, steps, strict=True):
-            space = space.cropped(own_steps)
-            own = part(space.values, 2), part(space.size), part(space.lengths)
-            spaces.append(Space(*own, space.has_points, space.dtype, space.device))
-            marks.append(part(own_marks[..., :own_steps, :], 3))
+    chunks, found = _chunks(x, y, batch, search, may_thin), []
+    for (index, rows, columns), thinned in chunks:
+        part = partial(_part, batch, index)
+        first, second = (
+            Space(part(each.values, 2), part(each.size), part(each.lengths), *each[3:])
+            for each in (x.cropped(rows), y.cropped(columns))
+        )
+        own_marks = part(marks[0].narrow(-2, 0, rows), 3), part(marks[1].narrow(-2, 0, columns), 3)
+        own_search = search._replace(band=part(band))
         with torch.autocast(device.type, enabled=False):
-            search = Search(marks, part(band), max_iter, tol, aligned)
-            solution = solve_piece(spaces[0], spaces[1], part(gamma), search)
-        if aligned:
-            table = pad(solution.alignment, (0, m - steps[1], 0, n - steps[0]))
+            solver = _solve_long if thinned else solve_chunk
+            solution = solver(first, second, part(gamma), own_search, own_marks)
+        if search.aligned and (rows, columns) != (n, m):
+            table = pad(solution.alignment, (0, m - columns, 0, n - rows))
             solution = solution._replace(alignment=table)
         found.append(solution)
-    whole = Solution(*map(torch.cat, zip(*found, strict=True)))
-    if x.lengths is not None or y.lengths is not None:
-        whole = take(whole, torch.cat([piece[0] for piece in pieces]).argsort())
+    whole = found[0] if len(found) == 1 else Solution(*map(torch.cat, zip(*found, strict=True)))
+    if isinstance(chunks[0][0].pairs, Tensor):
+        whole = take(whole, torch.cat([chunk.pairs for chunk, _ in chunks]).argsort())  # type: ignore[misc]
     return Solution(*(each.view((*batch, *each.shape[1:])) for each in whole))
 
 
-def _bytes(x: Space, y: Space, n: int, m: int) -> int:
-    """Of the two sides of one pair of n by m steps, in the form that solves it."""
+def thinned_band(band: Band, stride: int) -> Band:
+    """The band for every `stride`th step of both series."""
+    return band if band is None or isinstance(band, Itakura) else band // stride  # type: ignore[operator]
+
+
+def _solve_long(
+    x: Space, y: Space, gamma: float | Tensor, search: Search, marks: tuple[Tensor, Tensor]
+) -> Solution:
+    """Start from the alignment of thinned series, or by arc length, which finds an exact copy."""
+    # The distortion grows with the square of the length, and the entropy only with the length.
+    colder = (gamma.detach() if isinstance(gamma, Tensor) else gamma) / _THINNING
+    coarse = search._replace(band=thinned_band(search.band, _THINNING), aligned=True)
+    few = [each._replace(values=each.values.detach()).thinned(_THINNING) for each in (x, y)]
+    guides = landmarks_along(solve(few[0], few[1], colder, coarse).alignment)
+
+    def with_guide(usual: Tensor, guide: Tensor) -> Tensor:
+        # The padding's landmarks must not draw the last steps back.
+        guide = pad(guide, (0, 0, 0, 1)).cummax(2).values
+        steps = _THINNING * (guide.shape[2] - 1) + 1
+        guide = interpolate(guide, (steps, 2), mode="bilinear", align_corners=True)
+        return torch.cat([guide[:, :, : usual.shape[2]], usual[:, :1]], 1)
+
+    first, second = map(with_guide, marks, guides)
+    return solve_chunk(x, y, gamma, search._replace(radius=_RADIUS), (first, second))
+
+
+def _bytes(x: Space, y: Space, search: Search, n: int, m: int) -> int:
+    """What one pair of n by m steps takes, in the form that solves it."""
+    tables = 8 * search.aligned * n * m
     if x.has_points and y.has_points:
-        return 8 * (n + m) * (x.values.shape[-1] + y.values.shape[-1] + 2)
-    return 16 * (n * n + m * m)
+        rank = x.values.shape[-1] + y.values.shape[-1] + 2
+        return tables + 24 * search.starts * (n + m) * rank
+    return tables + 48 * search.starts * (n * n + m * m)
 
 
-def _pieces(
-    x: Space, y: Space, batch: tuple[int, ...], starts: int
-) -> list[tuple[Tensor, int, int]]:
-    """Flat places of the batch that are solved together, and the most steps of their x and y."""
-    n, m, count = x.values.shape[-2], y.values.shape[-2], math.prod(batch)
-    room = _PIECE_BYTES[x.values.device.type]
+def _chunks(
+    x: Space, y: Space, batch: tuple[int, ...], search: Search, may_thin: bool
+) -> list[tuple[Chunk, bool]]:
+    """Chunks of the flattened batch, and whether the pairs of each are to be thinned first."""
+    n, m, count, device = x.values.shape[-2], y.values.shape[-2], math.prod(batch), x.values.device
+    bytes_of = partial(_bytes, x, y, search)
     if (x.lengths is None and y.lengths is None) or not count:
-        places = torch.arange(count, device=x.values.device)
-        most = max(1, room // (starts * _bytes(x, y, n, m)))
-        return [(each, n, m) for each in places.split(most)]
-    # The longest go first, and much shorter ones wait for a piece with less padding.
+        may_thin &= count > 0
+        return [(each, may_thin) for each in chunks_of_pairs(count, n, m, None, device, bytes_of)]
     steps = torch.stack([each.as_batch().counts().expand(batch).flatten() for each in (x, y)]).cpu()
-    shortness, order = steps.sum(0).neg().sort(stable=True)
-    pieces, start = [], 0
-    while start < count:
-        longest = -int(shortness[start])
-        most = max(1, room // (starts * _bytes(x, y, longest // 2, longest - longest // 2)))
-        alike = int(torch.searchsorted(shortness, -(longest // 2))) - start
-        chosen = order[start : start + min(most, max(alike, most // 16))]
-        heights, widths = steps[:, chosen].amax(1).tolist()
-        pieces.append((moved(chosen, x.values.device), heights, widths))
-        start += len(chosen)
-    return pieces
+    is_long, found = (steps.amin(0) >= _LONG) & may_thin, []
+    for thinned in True, False:
+        places = (is_long == thinned).nonzero()[:, 0]
+        if len(places):
+            chunks = chunks_of_pairs(len(places), n, m, steps[:, places], device, bytes_of)
+            places = moved(places, device)
+            found += [(Chunk(places[index], *size), thinned) for index, *size in chunks]
+    return found
 
 
-def _part(batch: tuple[int, ...], pairs: Tensor, each: Any, own_dimensions: int = 0) -> Any:
-    """What some flat places of the batch hold of a tensor, which is never broadcast whole."""
+def _part(batch: tuple[int, ...], index: Tensor | slice, each: Any, own_dimensions: int = 0) -> Any:
+    """What a chunk of the flattened batch holds of a tensor, which is never broadcast whole."""
     if not isinstance(each, Tensor):
         return each
     shape = each.shape[: each.ndim - own_dimensions]
-    index = torch.arange(shape.numel(), device=pairs.device).view(shape).expand(batch).take(pairs)
-    return each.reshape(shape.numel(), *each.shape[len(shape) :]).index_select(0, index)
+    flat = each.reshape(shape.numel(), *each.shape[len(shape) :])
+    if shape != batch:
+        places = torch.arange(len(flat), device=each.device).view(shape).expand(batch)
+        if isinstance(index, slice):
+            index = torch.arange(index.start, min(index.stop, places.numel()), device=each.device)
+        index = places.take(index)
+    if isinstance(index, Tensor):
+        return flat.index_select(0, index)
+    return flat if index.start == 0 and index.stop >= len(flat) else flat[index]

@@ -1,4 +1,4 @@
-"""One flat piece of a batch: from its spaces to the solver's form, and back to a value."""
+"""One flat chunk of a batch: from its spaces to the solver's form, and back to a value."""
 
 import math
 from typing import NamedTuple
@@ -8,14 +8,18 @@ from torch import Tensor
 
 from softdtw.bands import Band
 from softdtw.core import operators
+from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.fixed_gradient import is_followed, with_gradients
 from softdtw.core.options import PathOptions
-from softdtw.gromov.dense import Dense, path_table
-from softdtw.gromov.low_rank import Basis, LowRank
-from softdtw.gromov.solver import Form, hard_search, soft_search, take
+from softdtw.gromov.dense import Dense, product_dtype
+from softdtw.gromov.iteration import Form, take
+from softdtw.gromov.low_rank import LowRank
+from softdtw.gromov.paths import path_table, widened
+from softdtw.gromov.solver import best_starts, hard_search, soft_search
 from softdtw.gromov.spaces import Space
 from softdtw.kernels import Grid
 
+STARTS, MAX_ITER, TOL = 5, 200, 1e-4
 # Outside these, in the unit of a pair, γ no longer changes the alignment.
 _COLDEST, _HOTTEST = 1e-12, 1e15
 
@@ -34,71 +38,101 @@ class Solution(NamedTuple):
 
 
 class Search(NamedTuple):
-    """How a piece is to be solved."""
+    """How pairs are to be solved. The first four are the options of `gromov_dtw`."""
 
-    marks: list[Tensor]
-    """The landmarks of both sides."""
-    band: Band
-    max_iter: int
-    tol: float
-    aligned: bool
+    band: Band = None
+    starts: int = STARTS
+    max_iter: int = MAX_ITER
+    tol: float = TOL
+    aligned: bool = False
+    """Whether the alignment is wanted. If not, it is empty."""
+    radius: int | None = None
+    """For the dense form: search only from the best start, and only this far from it."""
+
+    def check(self) -> None:
+        check_count(self.starts, "starts")
+        check_stopping(self.max_iter, self.tol, least_steps=1)
 
 
-def solve_piece(x: Space, y: Space, gamma: float | Tensor, search: Search) -> Solution:
+def solve_chunk(
+    x: Space, y: Space, gamma: float | Tensor, search: Search, marks: tuple[Tensor, Tensor]
+) -> Solution:
+    """Search from the paths between the two sides' landmarks. The value is float64."""
     soft, dtype = isinstance(gamma, Tensor) or gamma > 0, torch.promote_types(x.dtype, y.dtype)
-    variables, scale, weight = _in_own_units(x, y, gamma if soft else None)
-    if x.has_points:
-        basis = Basis.between(*variables)
-        variables = basis.lifted(variables[0], variables[1], scale)
-    else:  # it takes float64 to tell a path with no distortion from one with little
-        variables = tuple((each * scale).to(dtype if soft else torch.float64) for each in variables)
-    rows, columns = (each.to(dtype) for each in search.marks)
-    pairs, starts = rows.shape[:2]
-    rule, _, _, radii = PathOptions(float(soft), search.band).checked(rows.device)
+    rule, _, _, radii = PathOptions(float(soft), search.band).checked(x.values.device)
     grid = Grid(rule, None, x.lengths, y.lengths, radii)
-    fixed = variables[0].detach(), variables[1].detach(), grid, dtype
-    form: Form = (
-        LowRank(*fixed, basis) if x.has_points else Dense(*fixed, fixed[0] ** 2, fixed[1] ** 2)
-    )
+    unit, scale, weight = _units(x, y, gamma if soft else None)
+    form = _form(x, y, unit, scale, grid, dtype)
+    # The gradient in y is often not wanted, and for a dense form it is costly.
+    variables = (form.x, form.y) if is_followed(form.y) else (form.x,) * is_followed(form.x)
+    if variables:
+        form = form._replace(x=form.x.detach(), y=form.y.detach())
 
-    owners = torch.arange(pairs * starts, device=rows.device) // starts
-    trials = take(form, owners) if starts > 1 else form
-    marks = rows.flatten(0, 1), columns.flatten(0, 1)
-    spans = operators.path(*marks, trials.grid._replace(rule=rule._replace(gamma=0.0)))
-    followed, alignment = is_followed(*variables), rows.new_empty(pairs, 0, 0)
+    form, trials, spans = _starts(form, marks, search.radius)
     if soft:
         found = soft_search(form, trials, spans, search.max_iter, search.tol)
-        value, converged, iterations, field, plan, *_ = found
-        alignment = form.alignment(field, plan) if search.aligned else alignment
-        slopes = form.soft_slopes(field, plan) if followed else ()
+        value, converged, iterations, _, field, plan, _ = found
+        table = form.alignment(field, plan) if search.aligned else None
+        gradients = form.soft_gradients(field, plan)
     else:
         value, converged, iterations, spans, *_ = hard_search(form, trials, spans, search.max_iter)
         value = value.clamp_min(0)
-        alignment = path_table(spans, columns.shape[2]).to(dtype) if search.aligned else alignment
-        slopes = form.path_slopes(spans) if followed else ()
-    if followed:
-        value = with_gradients(value, variables, slopes)
+        table = path_table(spans, form.y.shape[1]).to(dtype) if search.aligned else None
+        gradients = form.path_gradients(spans)
+
+    if variables:
+        # This is 1 unless γ is too hot to search with: it then multiplies the entropy alone.
+        of_distortion = ((unit / scale).square() / weight.view(-1, 1, 1)).detach()
+        wanted = [next(gradients).mul_(of_distortion) for _ in variables]
+        value = with_gradients(value, variables, wanted)
     broken = weight.isnan()
-    alignment = alignment.masked_fill(broken.view(-1, 1, 1), math.nan)
-    return Solution(value * weight, alignment, converged & ~broken, iterations)
+    if table is None:
+        table = unit.new_empty(len(unit), 0, 0, dtype=dtype)
+    else:
+        table = table.masked_fill_(broken.view(-1, 1, 1), math.nan)
+    return Solution(value * weight, table, converged & ~broken, iterations)
 
 
-def _in_own_units(
-    x: Space, y: Space, gamma: float | Tensor | None
-) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-    """Both sides' values, the larger of size 1; the scale that makes γ 2; and the unit of F.
+def _starts(
+    form: Form, marks: tuple[Tensor, Tensor], radius: int | None
+) -> tuple[Form, Form, Tensor]:
+    """The form to search on, its copy for each start, and the spans of the starting paths."""
+    pairs, starts = marks[0].shape[:2]
+    owners = torch.arange(pairs * starts, device=form.x.device) // starts
+    rows, columns = (
+        each.to(form.dtype, memory_format=torch.contiguous_format).flatten(0, 1) for each in marks
+    )
+    grid = take(form.grid, owners)._replace(rule=form.grid.rule._replace(gamma=0.0))
+    spans = operators.path(rows, columns, grid)
+    if radius is None or not isinstance(form, Dense):
+        return form, take(form, owners) if starts > 1 else form, spans
+    paths = spans.unflatten(0, (pairs, starts)).unbind(1)
+    values = torch.stack([form.within(each).on_path(each)[0] for each in paths], 1)
+    spans = spans[best_starts(values.flatten(), pairs)]
+    form = form.within(widened(spans, radius))
+    return form, form, spans
 
-    That unit is NaN for a pair in which a series was not finite. All the rest is finite.
+
+def _units(x: Space, y: Space, gamma: float | Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The larger size, the scale that then makes γ 2, and `[pairs]` units of the value.
+
+    The first two are `[pairs, 1, 1]`. The last is NaN for a pair that was not finite.
     """
-    largest = x.size.maximum(y.size).detach()
-    unit = largest.where(largest > 0, 1)
-    half = torch.ones_like(unit)
-    if gamma is not None:
-        half = (gamma / unit.square()).clamp(_COLDEST, _HOTTEST) / 2
+    largest = x.size.maximum(y.size)
+    unit = largest.masked_fill(largest == 0, 1)
+    squared, unit = unit * unit, unit.nan_to_num(1).view(-1, 1, 1)
+    if gamma is None:
+        return unit, torch.ones_like(unit), squared
+    weight = (squared * _COLDEST).clamp_min(gamma) * 0.5
+    scale = (weight / squared).nan_to_num(1).clamp_max(_HOTTEST).rsqrt()
+    return unit, scale.view(-1, 1, 1), weight
 
-    def scaled(side: Space) -> Tensor:
-        share = (side.size / unit).where((side.size > 0) & (largest > 0), 1).view(-1, 1, 1)
-        return side.values * (share.sqrt() if side.has_points else share)
 
-    weight = (unit.square() * half).masked_fill(largest.isnan(), math.nan)
-    return (scaled(x), scaled(y)), half.rsqrt().view(-1, 1, 1), weight
+def _form(x: Space, y: Space, unit: Tensor, scale: Tensor, grid: Grid, dtype: torch.dtype) -> Form:
+    if x.has_points:
+        factor = unit.rsqrt()
+        return LowRank.of_points(x.values * factor, y.values * factor, scale, grid, dtype)
+    # It takes float64 to tell a path with no distortion from one with little.
+    precise = product_dtype(dtype, unit.device) if grid.rule.gamma else torch.float64
+    first, second = ((each.values * (scale / unit)).to(precise) for each in (x, y))
+    return Dense(first, second, grid, dtype, first.detach() ** 2, second.detach() ** 2)

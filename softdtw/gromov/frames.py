@@ -23,7 +23,7 @@ def frame_wasserstein(x: Any, y: Any, shape: tuple[int, int] | None = None) -> T
     A frame is a distribution of brightness, so the distance grows with how far an object has
     moved, even once it no longer overlaps itself. Subtract any background first. The transport is
     exact for frames with up to 64 lit pixels; in others, the rest are pooled over an 8 × 8 grid,
-    each cell at its centre of mass. A black frame counts as evenly lit.
+    each cell at its centroid. A black frame counts as evenly lit.
 
     Args:
         x: `[..., n, height * width]`, which is `video.flatten(-2)`; no pixel may be negative.
@@ -57,9 +57,9 @@ def frame_wasserstein(x: Any, y: Any, shape: tuple[int, int] | None = None) -> T
     codes = rows.minimum(columns) * len(clouds) + rows.maximum(columns)
     codes, places = codes.unique(return_inverse=True)
     ends = torch.stack([codes // max(len(clouds), 1), codes % max(len(clouds), 1)], 1)
-    squares, slopes = _transport(clouds.detach().numpy(), ends.tolist(), followed)
+    squares, gradients = _transport(clouds.detach().numpy(), ends.tolist(), followed)
     if followed:
-        squares = with_gradients(squares, [clouds[ends]], [slopes])
+        squares = with_gradients(squares, [clouds[ends]], [gradients])
     same = squares <= 1e-12
     distances = squares.masked_fill(same, 1).sqrt().masked_fill(same, 0)
     found = distances[places].view(*batch, x.shape[-2], y.shape[-2])
@@ -67,7 +67,7 @@ def frame_wasserstein(x: Any, y: Any, shape: tuple[int, int] | None = None) -> T
 
 
 def _clouds(frames: Tensor, shape: tuple[int, int] | None, name: str) -> Tensor:
-    """`[..., n, points, 3]` on the CPU: the mass, row and column of each point of each frame."""
+    """`[..., n, points, 3]` on the CPU: the weight, row and column of each point of each frame."""
     pixels = frames.shape[-1] if frames.ndim > 1 else 0
     height, width = shape or (math.isqrt(pixels),) * 2
     if not pixels or height * width != pixels:
@@ -79,28 +79,32 @@ def _clouds(frames: Tensor, shape: tuple[int, int] | None, name: str) -> Tensor:
     if (frames < 0).any():
         raise ValueError(f"the pixels of {name} must be at least 0, got {frames[frames < 0][0]:g}")
     frames = frames.masked_fill(frames.sum(-1, keepdim=True) == 0, 1)
-    mass = frames / frames.sum(-1, keepdim=True)
+    weights = frames / frames.sum(-1, keepdim=True)
     places = torch.cartesian_prod(torch.arange(height), torch.arange(width))
-    bright = mass.detach().argsort(dim=-1, descending=True, stable=True)[..., :_KEPT_PIXELS]
-    kept = torch.cat([mass.gather(-1, bright)[..., None], places[bright]], -1)
+    bright = weights.detach().argsort(dim=-1, descending=True, stable=True)[..., :_KEPT_PIXELS]
+    kept = torch.cat([weights.gather(-1, bright)[..., None], places[bright]], -1)
     row, column = (places * _BLOCKS_ACROSS // torch.tensor([height, width])).T
-    rest = mass.scatter(-1, bright, 0)[..., None] * torch.nn.functional.pad(places, (1, 0), value=1)
-    sums = rest.new_zeros(*mass.shape[:-1], _BLOCKS_ACROSS**2, 3)
+    rest = weights.scatter(-1, bright, 0)[..., None] * torch.nn.functional.pad(
+        places, (1, 0), value=1
+    )
+    sums = rest.new_zeros(*weights.shape[:-1], _BLOCKS_ACROSS**2, 3)
     total, moments = sums.index_add(-2, row * _BLOCKS_ACROSS + column, rest).split([1, 2], -1)
-    # Crumbs only slow the solver.
-    crumbs = total < 1e-12
-    pooled = torch.cat([total.masked_fill(crumbs, 0), moments / total.masked_fill(crumbs, 1)], -1)
+    # Weights this small only slow the solver.
+    negligible = total < 1e-12
+    pooled = torch.cat(
+        [total.masked_fill(negligible, 0), moments / total.masked_fill(negligible, 1)], -1
+    )
     return torch.cat([kept, pooled], -2)
 
 
 def _transport(clouds: np.ndarray, ends: list[list[int]], followed: bool) -> tuple[Tensor, Tensor]:
-    """The squared distances between pairs of clouds, and their slopes in both if `followed`."""
-    import ot
+    """The squared distances between pairs of clouds, and their gradients in both if `followed`."""
+    import ot  # on NumPy arrays, since its torch backend would start CUDA
 
     lit = [np.flatnonzero(cloud[:, 0] > 0) for cloud in clouds]
     finite = np.isfinite(clouds).all((1, 2))
     squares = np.zeros(len(ends))
-    slopes = np.zeros((len(ends) if followed else 0, 2, *clouds.shape[1:]))
+    gradients = np.zeros((len(ends) if followed else 0, 2, *clouds.shape[1:]))
 
     def move(pair: int) -> None:
         i, j = ends[pair]
@@ -115,9 +119,9 @@ def _transport(clouds: np.ndarray, ends: list[list[int]], followed: bool) -> tup
         )
         squares[pair] = log["cost"]
         if followed:
-            slopes[pair, 0, lit[i]] = np.c_[log["u"], 2 * (a[:, None] * here - plan @ there)]
-            slopes[pair, 1, lit[j]] = np.c_[log["v"], 2 * (b[:, None] * there - plan.T @ here)]
+            gradients[pair, 0, lit[i]] = np.c_[log["u"], 2 * (a[:, None] * here - plan @ there)]
+            gradients[pair, 1, lit[j]] = np.c_[log["v"], 2 * (b[:, None] * there - plan.T @ here)]
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(move, range(len(ends))))
-    return torch.from_numpy(squares), torch.from_numpy(slopes)
+    return torch.from_numpy(squares), torch.from_numpy(gradients)

@@ -1,27 +1,41 @@
 """Gromov-DTW (Cohen, Luise, Terenin, Amos and Deisenroth, 2021)."""
 
-from typing import Any
-
+import torch
 from torch import Tensor
 
 from softdtw.bands import Band
-from softdtw.core.debiasing import debiased
-from softdtw.core.inputs import Lengths, Series, matched, rank_of
-from softdtw.gromov.batching import MAX_ITER, STARTS, TOL, Solution, solve
-from softdtw.gromov.spaces import Distance, Space, as_side, per_side, space_of, stacked
+from softdtw.core.debiasing import debiased, stacked_terms
+from softdtw.core.inputs import Batch, Lengths, Series, matched, rank_of
+from softdtw.gromov.batching import solve
+from softdtw.gromov.chunk import MAX_ITER, STARTS, TOL, Search, Solution
+from softdtw.gromov.inputs import Distance, Rescale, read_pair
+from softdtw.gromov.spaces import Space, space_of
+
+# Below this many numbers, one pass over both sides saves more calls than it wastes gradients.
+_SMALL_SIDE = {"cpu": 2**11, "cuda": 2**20}
 
 
 def _spaces(
     x: Series,
     y: Series,
     distance: Distance,
-    rescale: bool,
+    rescale: Rescale,
     x_lengths: Lengths,
     y_lengths: Lengths,
 ) -> tuple[Space, Space]:
-    within_x, within_y = per_side(distance)
-    x, y = matched(as_side(x, x_lengths, within_x, "x"), as_side(y, y_lengths, within_y, "y"))
-    return space_of(x, within_x, rescale, "x"), space_of(y, within_y, rescale, "y")
+    x, y, (within_x, within_y) = read_pair(x, y, x_lengths, y_lengths, distance)
+    dtype = matched(x, y)[0].values.dtype
+    alike = x.values.shape == y.values.shape and x.values.dtype == y.values.dtype
+    named = within_x == within_y and isinstance(within_x, str) and within_x != "precomputed"
+    if alike and named and x.values.numel() <= _SMALL_SIDE.get(x.values.device.type, 0):
+        ragged = x.lengths is not None or y.lengths is not None
+        lengths = torch.stack([x.counts(), y.counts()]) if ragged else None
+        both = space_of(Batch(torch.stack([x.values, y.values]), lengths), within_x, rescale)
+        sides = zip(both.values.unbind(), both.size.unbind(), (x, y), strict=True)
+        first, second = (Space(a, b, c.near_kernels().lengths, *both[3:]) for a, b, c in sides)
+        return first, second
+    first, second = space_of(x, within_x, rescale, "x"), space_of(y, within_y, rescale, "y")
+    return first._replace(dtype=dtype), second._replace(dtype=dtype)
 
 
 def gromov_dtw(
@@ -30,7 +44,7 @@ def gromov_dtw(
     gamma: float | Tensor = 0.0,
     *,
     distance: Distance = "sqeuclidean",
-    rescale: bool = True,
+    rescale: Rescale = True,
     x_lengths: Lengths = None,
     y_lengths: Lengths = None,
     band: Band = None,
@@ -52,8 +66,9 @@ def gromov_dtw(
             the value can be negative: as a loss, prefer `gromov_dtw_divergence`.
         distance: `"sqeuclidean"`, `"euclidean"`, `"l1"`, `"cosine"`, a function such as
             `frame_wasserstein`, `"precomputed"` (the series is then its `[..., n, n]` matrix), or
-            a pair of these for x and y. A matrix counts as its symmetric part.
+            a pair of these for x and y. A matrix must be symmetric.
         rescale: divide each matrix by its largest entry, so that size does not matter.
+            `"robust"` does not let a stray step, far from all others, be that entry.
         x_lengths: `[...]`, the steps of each padded series; likewise `y_lengths`.
         band: as in `soft_dtw`.
         starts: how many paths to search from.
@@ -69,7 +84,7 @@ def gromov_dtw(
     True
     """
     first, second = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
-    found = solve(first, second, gamma, band=band, starts=starts, max_iter=max_iter, tol=tol)
+    found = solve(first, second, gamma, Search(band, starts, max_iter, tol))
     return first.result(found.value)
 
 
@@ -79,7 +94,7 @@ def gromov_dtw_divergence(
     gamma: float | Tensor = 1.0,
     *,
     distance: Distance = "sqeuclidean",
-    rescale: bool = True,
+    rescale: Rescale = True,
     x_lengths: Lengths = None,
     y_lengths: Lengths = None,
     band: Band = None,
@@ -95,19 +110,31 @@ def gromov_dtw_divergence(
     >>> softdtw.gromov_dtw_divergence(x, y).sum().backward()
     """
     first, second = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
-    search: Any = {"band": band, "starts": starts, "max_iter": max_iter, "tol": tol}
+    search = Search(band, starts, max_iter, tol)
     options_are_shared = not (rank_of(gamma) or rank_of(band))
     if options_are_shared and _alike(first, second):  # one search costs less than three
-        rows, columns = stacked(first, first, second), stacked(first, second, second)
-        terms = solve(rows, columns, gamma, **search).value.unbind()
+        terms = solve(*_stacked(first, second), gamma, search).value.unbind()
     else:
         sides = (first, first), (first, second), (second, second)
-        terms = tuple(solve(*each, gamma, **search).value for each in sides)
+        terms = tuple(solve(*each, gamma, search).value for each in sides)
     return first.result(debiased(*terms))
 
 
 def _alike(first: Space, second: Space) -> bool:
     return first.has_points == second.has_points and first.values.shape == second.values.shape
+
+
+def _stacked(first: Space, second: Space) -> tuple[Space, Space]:
+    """The two sides of a divergence's three terms."""
+    lengths: tuple[Tensor | None, Tensor | None] = None, None
+    if first.lengths is not None or second.lengths is not None:
+        lengths = stacked_terms(first.as_batch().counts(), second.as_batch().counts())
+    values, sizes = (
+        stacked_terms(first.values, second.values),
+        stacked_terms(first.size, second.size),
+    )
+    rows, columns = (Space(*each, *first[3:]) for each in zip(values, sizes, lengths, strict=True))
+    return rows, columns
 
 
 def gromov_alignment(
@@ -116,7 +143,7 @@ def gromov_alignment(
     gamma: float | Tensor = 0.0,
     *,
     distance: Distance = "sqeuclidean",
-    rescale: bool = True,
+    rescale: Rescale = True,
     x_lengths: Lengths = None,
     y_lengths: Lengths = None,
     band: Band = None,
@@ -136,6 +163,5 @@ def gromov_alignment(
             [0., 0., 0., 1.]])
     """
     first, second = _spaces(x, y, distance, rescale, x_lengths, y_lengths)
-    search: Any = {"band": band, "starts": starts, "max_iter": max_iter, "tol": tol}
-    found = solve(first, second, gamma, True, **search)
+    found = solve(first, second, gamma, Search(band, starts, max_iter, tol, aligned=True))
     return Solution(first.result(found.value), *(each.to(first.device) for each in found[1:]))

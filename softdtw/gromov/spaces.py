@@ -5,27 +5,29 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from softdtw.core.arrays import as_floats
-from softdtw.core.costs import KINDS, Cost, as_kind, cost_table
+from softdtw.core.cosine import directions
+from softdtw.core.costs import KINDS, Cost, cost_table
 from softdtw.core.eager import eager
-from softdtw.core.inputs import Batch, Lengths, Series, as_batch, is_ragged
+from softdtw.core.inputs import Batch
+from softdtw.gromov.inputs import Rescale, check_rescale, without_padding
+from softdtw.gromov.scales import Distances, largest_distance, robust_distance
 from softdtw.kernels import CostKind
 
-Distance = Cost | tuple[Cost, Cost]
 # Lengths have no say in this choice, so that padding cannot change a result.
 _MOST_FEATURES_AS_POINTS = 24
-_CELLS_AT_A_TIME = {"cpu": 2**16, "cuda": 2**25}
+_ULPS_OF_ROUNDING = 4
+# The distortion is quadratic in the asymmetry, so this much changes it no more than rounding does.
+_MOST_ASYMMETRY = 1e-3
 
 
 class Space(NamedTuple):
-    """A batch of geometries, in float64, each scaled so that its largest distance is 1 or 0."""
+    """A batch of geometries, in float64."""
 
     values: Tensor
     """`[..., n, n]` distances, or `[..., n, d]` centred points if `has_points`; finite."""
     size: Tensor
-    """`[...]`: the unit of those distances. It is NaN for a series that is not finite."""
+    """`[...]`: the largest distance, with no gradient, or NaN for a series that is not finite."""
     lengths: Tensor | None
     has_points: bool
     """Whether the distances are squared Euclidean ones between `values`."""
@@ -45,6 +47,8 @@ class Space(NamedTuple):
 
     def cropped(self, steps: int) -> "Space":
         """Without the padding past `steps`."""
+        if steps == self.values.shape[-2]:
+            return self
         return self._replace(values=self.values[..., :steps, : None if self.has_points else steps])
 
     def thinned(self, stride: int) -> "Space":
@@ -57,6 +61,10 @@ class Space(NamedTuple):
         """The values and their lengths."""
         return Batch(self.values, self.lengths)
 
+    def distances(self) -> Distances:
+        """The matrices, with no gradient."""
+        return Distances(self.values.detach(), self.lengths, self.has_points)
+
     def with_matrix(self) -> "Space":
         """The same geometry as a distance matrix."""
         if not self.has_points:
@@ -64,139 +72,83 @@ class Space(NamedTuple):
         points = Batch(self.values, None)
         return self._replace(values=cost_table(points, points, "sqeuclidean"), has_points=False)
 
-    def distances_from(self, step: Tensor) -> Tensor:
-        """`[..., n]`: one row of each matrix, for `[...]` indices."""
-        row = self.values.take_along_dim(step[..., None, None], -2)
-        return (self.values - row).square().sum(-1) if self.has_points else row[..., 0, :]
-
-    def strides(self) -> Tensor:
-        """`[..., n - 1]`: the distance from each step to the next."""
-        if self.has_points:
-            return self.values.diff(dim=-2).square().sum(-1)
-        return self.values.diagonal(1, -2, -1)
-
-
-def stacked(*spaces: Space) -> Space:
-    """Spaces of one shape and kind, along a new first dimension."""
-    ragged = any(each.lengths is not None for each in spaces)
-    return spaces[0]._replace(
-        values=torch.stack([each.values for each in spaces]),
-        size=torch.stack([each.size for each in spaces]),
-        lengths=torch.stack([each.as_batch().counts() for each in spaces]) if ragged else None,
-    )
-
-
-def per_side(distance: Distance) -> tuple[Cost, Cost]:
-    """The checked distance within x, and that within y."""
-    sides = tuple(distance) if isinstance(distance, list | tuple) else (distance, distance)
-    names = (*KINDS, "precomputed")
-    if len(sides) != 2 or not all(
-        callable(each) or (isinstance(each, str) and each in names) for each in sides
-    ):
-        raise ValueError(
-            f"distance must be one of {', '.join(names)}, a callable, or a pair of these, "
-            f"got {distance!r:.80}"
-        )
-    return sides[0], sides[1]
-
 
 def is_squared(distance: Cost) -> bool:
     """Whether a distance is known to be a squared Euclidean one between some points."""
     return isinstance(distance, str) and KINDS.get(distance) == CostKind.SQEUCLIDEAN
 
 
-def as_side(series: Series, lengths: Lengths, distance: Cost, name: str) -> Batch:
-    """`as_batch`, which here also takes a list of precomputed matrices of any sizes."""
-    if distance == "precomputed" and is_ragged(series) and isinstance(series, list):
-        matrices = [as_floats(each, f"{name}[{k}]") for k, each in enumerate(series)]
-        for k, each in enumerate(matrices):
-            _require_square(each, f"{name}[{k}]")
-        n = max((len(each) for each in matrices), default=0)
-        series = [pad(each, (0, n - len(each))) for each in matrices]
-    return as_batch(series, lengths, name)
-
-
 @eager
-def space_of(series: Batch, distance: Cost, rescale: bool, name: str = "x") -> Space:
+def space_of(series: Batch, distance: Cost, rescale: Rescale, name: str = "x") -> Space:
     """The geometry of each series under one distance; differentiable."""
-    dtype, device = series.values.dtype, series.values.device
+    check_rescale(rescale)
+    dtype, device, squared = series.values.dtype, series.values.device, is_squared(distance)
+    has_points = squared and series.values.shape[-1] <= _MOST_FEATURES_AS_POINTS
     if callable(distance):
-        series = Batch(cost_table(series, series, distance, "distance"), series.lengths)
-        distance = "precomputed"
+        steps = series.filled()
+        steady = Batch(steps - _jitter(steps.detach(), dtype), None)
+        series = Batch(cost_table(steady, steady, distance, "distance"), series.lengths)
     series = series.near_kernels()
-    has_points = is_squared(distance) and series.values.shape[-1] <= _MOST_FEATURES_AS_POINTS
-    if has_points:
-        values = _centred_points(series, distance)
-        largest = _largest_square(values)
+    if callable(distance) or distance == "precomputed":
+        values = _symmetric(without_padding(series).double(), name)
     else:
-        values = _matrix(series, distance, name)
-        largest = values.abs().amax((-2, -1))
-    finite, flat = largest.isfinite(), largest == 0
-    divisor = largest.masked_fill(flat, 1)
-    values = values / (divisor.sqrt() if has_points else divisor)[..., None, None]
-    size = (~flat).double() if rescale else largest
-    values = values.where(finite[..., None, None], 0)
-    return Space(values, size.where(finite, math.nan), series.lengths, has_points, dtype, device)
+        values = _points(series, distance)
+        if not has_points:
+            points = Batch(values, None)
+            table = cost_table(points, points, "sqeuclidean" if squared else distance)
+            values = without_padding(Batch(table, series.lengths))
+
+    lengths, batch = series.lengths, values.shape[:-2]
+    flat = values.reshape(-1, *values.shape[-2:])
+    distances = Distances(flat, None if lengths is None else lengths.flatten(), has_points)
+    largest = largest_distance(distances)
+    size = largest.detach()
+    constant, broken = size == 0, ~(size < math.inf)
+    # Without rescaling this is 1, or NaN to spoil the gradient of a series that is not finite.
+    scale = (largest if rescale else size / size).masked_fill(constant, 1)
+    if rescale == "robust" and squared:
+        scale = robust_distance(distances, scale).masked_fill(constant, 1)
+    elif rescale == "robust":
+        squares = Distances(flat**2, distances.lengths, False)
+        scale = robust_distance(squares, scale**2).masked_fill(constant, 1).sqrt()
+    flat = flat * scale.pow(-0.5 if has_points else -1).view(-1, 1, 1)
+    values = flat.masked_fill_(broken.view(-1, 1, 1), 0).view(values.shape)
+    return Space(values, (size / scale.detach()).view(batch), lengths, has_points, dtype, device)
 
 
-def _require_square(matrix: Tensor, name: str) -> None:
-    if matrix.ndim < 2 or matrix.shape[-2] != matrix.shape[-1]:
+def _points(series: Batch, distance: str) -> Tensor:
+    """Centred, in float64. The padding repeats the first step, so it adds no new distance."""
+    dtype, points, magnitude = series.values.dtype, series.filled().double(), None
+    if distance == "cosine":
+        points, magnitude = directions(points, points)[0], 1.0
+    fixed = points.detach()
+    # Taking the first step away makes a constant series exactly 0.
+    offsets = (points - fixed[..., :1, :]) - _jitter(fixed, dtype, magnitude)
+    total = offsets.detach().sum(-2, keepdim=True)
+    counts = points.shape[-2] if series.lengths is None else series.lengths[..., None, None]
+    return offsets - total / counts
+
+
+def _jitter(values: Tensor, dtype: torch.dtype, magnitude: float | None = None) -> Tensor:
+    """The changes in each feature that is constant but for its rounding in `dtype`, and else 0.
+
+    Rescaling would blow them up into a shape.
+    """
+    first, precision = values[..., :1, :], torch.finfo(dtype)
+    changes = values - first
+    extent = changes.abs().amax(-2, keepdim=True) / (_ULPS_OF_ROUNDING * precision.eps)
+    return changes * (extent <= (magnitude or first.abs().clamp_min_(precision.tiny)))
+
+
+def _symmetric(matrices: Tensor, name: str) -> Tensor:
+    """The matrices, once they are known to be symmetric but for rounding. This waits for a GPU."""
+    mean = matrices.lerp(matrices.mT, 0.5)
+    whole, skew = (
+        torch.linalg.vector_norm(each.detach(), dim=(-2, -1)) for each in (mean, matrices - mean)
+    )
+    if (skew > _MOST_ASYMMETRY * whole).any():
         raise ValueError(
-            f"{name} must be [..., n, n] with a precomputed distance, "
-            f"got shape {tuple(matrix.shape)}"
+            f"the distances within {name} are not symmetric; Gromov-DTW needs d(a, b) = d(b, a), "
+            "so give it a symmetric distance, such as (matrix + matrix.mT) / 2"
         )
-
-
-def _matrix(series: Batch, distance: str, name: str) -> Tensor:
-    """Symmetric, and 0 in the padding."""
-    if distance == "precomputed":
-        matrix = series.values
-        _require_square(matrix, name)
-    else:
-        filled = Batch(series.filled().double(), None)
-        matrix = cost_table(filled, filled, distance, "distance")
-    if series.lengths is not None:
-        mask = series.mask()
-        matrix = matrix.where(mask[..., None] & mask[..., None, :], 0)
-    matrix = matrix.double()
-    return (matrix + matrix.mT) / 2
-
-
-def _centred_points(series: Batch, distance: str) -> Tensor:
-    """The padding lies at the centre, where it cannot be an end of the largest distance."""
-    filled = Batch(series.filled().double(), None)
-    points = as_kind(filled, filled, distance)[0]
-    mask = series.mask()[..., None]
-    # The first step goes first so that a constant series becomes exactly 0.
-    points = (points - points[..., :1, :].detach()).where(mask, 0)
-    centre = points.detach().sum(-2, keepdim=True) / series.counts()[..., None, None]
-    return (points - centre).where(mask, 0)
-
-
-def _largest_square(points: Tensor) -> Tensor:
-    """`[...]`: the largest squared distance, without holding or differentiating a whole matrix."""
-    end = _end_of_diameter(points.detach().reshape(-1, *points.shape[-2:]))
-    end = points.take_along_dim(end.view(*points.shape[:-2], 1, 1), -2)
-    return (points - end).square().sum(-1).max(-1).values
-
-
-def _end_of_diameter(points: Tensor) -> Tensor:
-    """`[count]` indices into `[count, n, d]`."""
-    count, n, _ = points.shape
-    squares = points.square().sum(2)
-    left = torch.cat([-2 * points, torch.ones_like(squares)[..., None]], 2)
-    right = torch.cat([points.mT, squares[:, None]], 1)
-    radii, order = squares.sort(1, descending=True)
-    left = left.take_along_dim(order[..., None], 1)
-    # One end is at least half of any distance away from the origin, which rules out most points.
-    known = (left[:, :1] @ right).amax(2) + radii[:, :1]
-    candidates = (4 * radii >= known).sum(1).clamp_min(1).tolist()
-    rows = max(32, _CELLS_AT_A_TIME[points.device.type] // n)
-    step = max(1, rows // max(candidates, default=1))
-    reach = torch.full_like(radii, -math.inf)
-    for first in range(0, count, step):
-        series, most = slice(first, first + step), max(candidates[first : first + step])
-        for row in range(0, most, rows):
-            block = series, slice(row, min(row + rows, most))
-            reach[block] = (left[block] @ right[series]).amax(2)
-    return order.gather(1, (reach + radii).argmax(1, keepdim=True))[:, 0]
+    return mean

@@ -1,10 +1,13 @@
-"""The paths that the solver starts from. Each is DTW on features that any two series share."""
+"""The paths that a search starts from. Each is DTW on *landmarks*: features that any series has."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from softdtw.gromov.spaces import Space
+
+# A little of a second feature settles ties, whose order would differ with x and y swapped.
+_TIE_BREAKER = 1 / 64
 
 
 def landmarks(space: Space, starts: int, side: int) -> Tensor:
@@ -14,21 +17,43 @@ def landmarks(space: Space, starts: int, side: int) -> Tensor:
     changes. Then come bent diagonals, in mirrored twos so that x and y can be swapped, and the
     straight one if there is room.
     """
-    space = space._replace(values=space.values.detach())
-    counts, mask = space.as_batch().counts(), space.as_batch().mask()
-    steps = torch.arange(mask.shape[-1], device=mask.device, dtype=torch.float64)
-    time = steps / (counts[..., None] - 1).clamp_min(1)
-    arc = pad(space.strides().abs().sqrt(), (1, 0)).mul_(mask).cumsum(-1)
+    lengths, n, arc = space.lengths, space.values.shape[-2], arc_lengths(space)
     arc /= arc[..., -1:].clamp_min(1e-300)
-    # A little of a second feature settles ties, whose order would differ with x and y swapped.
-    features = [(arc, time / 64)]
-    for end in (torch.zeros_like(counts), counts - 1)[: starts - 1]:
-        features.append((space.distances_from(end), time / 64))
+    steps = torch.arange(n, device=arc.device, dtype=torch.float64)
+    time = steps / (max(n - 1, 1) if lengths is None else (lengths[..., None] - 1).clamp_min(1))
+    some_time, some_arc = (time * _TIE_BREAKER).expand_as(arc), arc * _TIE_BREAKER
+    features = [arc, some_time]
+    if starts > 1:
+        ends = pad(space.as_batch().counts()[..., None] - 1, (1, 0))
+        rows = space.distances().rows(ends)
+        from_first, from_last = (rows / space.size.clamp_min(1e-300)[..., None, None]).unbind(-2)
+        features += from_first, some_time, from_last, some_time
+    straight = time.expand_as(arc)
     for number in range((starts - 3) // 2):
-        mirrored = (_bent(time, number), arc / 64), (time, arc / 64)
-        features += mirrored[side], mirrored[1 - side]
-    features.append((time, arc / 64))
-    return torch.stack([torch.stack(each, -1) for each in features[:starts]], -3)
+        mirrored = _bent(time, number).expand_as(arc), straight
+        features += mirrored[side], some_arc, mirrored[1 - side], some_arc
+    features += straight, some_arc
+    return torch.stack(features[: 2 * starts], -2).unflatten(-2, (starts, 2)).mT
+
+
+def arc_lengths(space: Space) -> Tensor:
+    """`[..., n]`: how far each step is along its curve. The padding stays at the end."""
+    return pad(space.distances().strides().sqrt(), (1, 0)).cumsum(-1)
+
+
+def landmarks_along(alignment: Tensor) -> tuple[Tensor, Tensor]:
+    """`[pairs, 1, n, 2]` and `[pairs, 1, m, 2]`, which lead back to about this alignment.
+
+    Each step gets the mean of the antidiagonals on which it is visited, as a fraction of all.
+    """
+    n, m = alignment.shape[1:]
+
+    def of_rows(table: Tensor) -> Tensor:
+        steps = torch.arange(max(n, m), device=table.device, dtype=table.dtype)
+        partners = (table * steps[: table.shape[2]]).sum(2) / table.sum(2).clamp_min(1e-30)
+        return pad((steps[: table.shape[1]] + partners)[:, None, :, None], (0, 1))
+
+    return of_rows(alignment), of_rows(alignment.mT)
 
 
 def _bent(time: Tensor, number: int) -> Tensor:

@@ -5,12 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from softdtw.bands import Band
-from softdtw.core.checks import check_count, check_stopping
-from softdtw.core.inputs import Lengths, Series, refuse_channels_first
+from softdtw.core.inputs import Lengths, Series
 from softdtw.core.options import PathOptions
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
-from softdtw.gromov.batching import MAX_ITER, STARTS, TOL
-from softdtw.gromov.spaces import Distance, as_side, per_side
+from softdtw.gromov.chunk import MAX_ITER, STARTS, TOL, Search
+from softdtw.gromov.inputs import Distance, Rescale, check_rescale, per_side, read_pair
 from softdtw.nn.base import Loss, check_options
 from softdtw.nn.inputs import batched, mean_length, with_gaps, without_masked
 
@@ -22,6 +21,7 @@ class GromovDTWLoss(Loss):
         gamma: the temperature. An `nn.Parameter` is trained with the model.
         divergence: use `gromov_dtw_divergence`, which is 0 at `x == y`, rather than `gromov_dtw`.
         reduction: `"mean"` or `"sum"` over the pairs, or `"none"`.
+        rescale: as in `gromov_dtw`, but by default a stray step does not set a series' scale.
         divide_by_length: divide each pair's loss by the square of its mean length, since it is a
             sum over every two cells of the path.
 
@@ -40,7 +40,7 @@ class GromovDTWLoss(Loss):
         reduction: str = "mean",
         *,
         distance: Distance = "sqeuclidean",
-        rescale: bool = True,
+        rescale: Rescale = "robust",
         band: Band = None,
         starts: int = STARTS,
         max_iter: int = MAX_ITER,
@@ -54,8 +54,8 @@ class GromovDTWLoss(Loss):
         # Apart, so that a distance that is a module is registered even as one of a pair.
         self.x_distance, self.y_distance = per_side(distance)
         check_options("sqeuclidean", PathOptions(gamma, band))
-        check_count(starts, "starts")
-        check_stopping(max_iter, tol, least_steps=1)
+        check_rescale(rescale)
+        Search(band, starts, max_iter, tol).check()
 
     def forward(
         self,
@@ -70,13 +70,13 @@ class GromovDTWLoss(Loss):
         `mask` is that of `SoftDTWLoss`.
         """
         distance = self.x_distance, self.y_distance
-        matrices = distance[0] == "precomputed", distance[1] == "precomputed"
-        x, y = x if matrices[0] else batched(x, "x"), y if matrices[1] else batched(y, "y")
+        x = x if distance[0] == "precomputed" else batched(x, "x")
+        y = y if distance[1] == "precomputed" else batched(y, "y")
         x, y = (x, y) if mask is None else (with_gaps(x, "x"), with_gaps(y, "y"))
-        x, y = as_side(x, x_lengths, distance[0], "x"), as_side(y, y_lengths, distance[1], "y")
-        refuse_channels_first(x, y)
+        x, y, distance = read_pair(x, y, x_lengths, y_lengths, distance)
         counted = None
         if mask is not None:
+            matrices = distance[0] == "precomputed", distance[1] == "precomputed"
             x, y, counted = without_masked(x, y, mask, matrices)
         losses = (gromov_dtw_divergence if self.divergence else gromov_dtw)(
             x,

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from softdtw.core.inputs import Lengths, Series, as_set
+from softdtw.core.inputs import Lengths, Series
 from softdtw.core.options import PathOptions
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.functional import soft_dtw
@@ -67,9 +67,10 @@ class SinkhornLoss(Loss):
         """
         xs, ys, (metric, options) = batched(xs, "xs"), batched(ys, "ys"), self._chosen()
         if mask is not None:
-            first = as_set(with_gaps(xs, "xs"), x_lengths, "xs", "x_lengths")
-            second = as_set(with_gaps(ys, "ys"), y_lengths, "ys", "y_lengths")
-            first, second, counted = without_masked(first, second, mask)
+            first, read = as_metric(metric, options).read(with_gaps(xs, "xs"), x_lengths, "xs", 0)
+            second, read = read.read(with_gaps(ys, "ys"), y_lengths, "ys", 1)
+            first, second, counted = without_masked(first, second, mask, read.takes_matrices)
+            metric, options = read.function, read.options
             chosen = counted.nonzero()[:, 0]
             xs, ys, x_lengths, y_lengths = first.select(chosen), second.select(chosen), None, None
             if not len(chosen):

@@ -9,13 +9,15 @@ import torch
 from torch import Tensor
 
 from softdtw.core.costs import check_cost
-from softdtw.core.inputs import Batch
+from softdtw.core.inputs import Batch, Lengths, Series, as_set
 from softdtw.core.options import PathOptions, hard_gamma
 from softdtw.divergences import check_divergence, discrepancy, soft_dtw_divergence
 from softdtw.functional import dtw, soft_dtw
 from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
 from softdtw.gromov.batching import solve
-from softdtw.gromov.spaces import Space, is_squared, per_side, space_of
+from softdtw.gromov.chunk import Search
+from softdtw.gromov.inputs import check_rescale, per_side, read_set
+from softdtw.gromov.spaces import Space, is_squared, space_of
 from softdtw.steps import as_steps
 
 MetricFunction = Callable[..., Tensor]
@@ -34,9 +36,17 @@ class Metric:
     """How many n × m tables `compare` holds for each pair."""
     hides_parameters = True
     """Whether a user's function is involved, which may hold parameters that cannot be seen."""
+    takes_matrices = False, False
+    """Whether each side is a distance matrix, whose columns are steps like its rows."""
 
     def __init__(self, function: MetricFunction, options: dict[str, Any]) -> None:
         self.function, self.options = function, options
+
+    def read(
+        self, series: Series, lengths: Lengths, name: str, side: int
+    ) -> tuple[Batch, "Metric"]:
+        """The set on side 0 or 1, and the metric that takes it in that form."""
+        return as_set(series, lengths, name, ("x_lengths", "y_lengths")[side]), self
 
     def prepare(self, series: Batch, side: int) -> Any:
         """Side 0 or 1 as `compare` takes it: anything with the `select` method of `Batch`."""
@@ -98,19 +108,27 @@ class GromovMetric(Metric):
 
     def __init__(self, function: MetricFunction, options: dict[str, Any]) -> None:
         super().__init__(function, options)
-        self.search = _with_defaults(function, options)
-        self.gamma, self.rescale = self.search.pop("gamma"), self.search.pop("rescale")
-        self.distances = per_side(self.search.pop("distance"))
+        given = _with_defaults(function, options)
+        self.gamma, self.rescale = given.pop("gamma"), given.pop("rescale")
+        self.distances, self.search = per_side(given.pop("distance")), Search(**given)
+        check_rescale(self.rescale)
+        self.search.check()
         self.debiased = function is gromov_dtw_divergence
         self.symmetric = self.distances[0] == self.distances[1]
         self.tables = 4 if all(map(is_squared, self.distances)) else 12
         self.hides_parameters = any(map(callable, self.distances))
+        self.takes_matrices = self.distances[0] == "precomputed", self.distances[1] == "precomputed"
+
+    def read(self, series: Series, lengths: Lengths, name: str, side: int) -> tuple[Batch, Metric]:
+        distances, lengths_name = [*self.distances], ("x_lengths", "y_lengths")[side]
+        batch, distances[side] = read_set(series, lengths, distances[side], name, lengths_name)
+        return batch, GromovMetric(self.function, {**self.options, "distance": distances})
 
     def prepare(self, series: Batch, side: int) -> Space:
         return space_of(series, self.distances[side], self.rescale, ("xs", "ys")[side])
 
     def compare(self, x: Any, y: Any, **per_pair: Tensor) -> Tensor:
-        return solve(x, y, self.gamma, **self.search).value
+        return solve(x, y, self.gamma, self.search).value
 
     def within(self, side: int) -> "Metric":
         return GromovMetric(self.function, {**self.options, "distance": self.distances[side]})

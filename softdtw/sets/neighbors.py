@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from softdtw.bands import Itakura
-from softdtw.core.inputs import Lengths, Series, as_set, refuse_channels_first, refuse_nan
+from softdtw.core.inputs import Lengths, Series, refuse_channels_first, refuse_nan
 from softdtw.core.options import column_ranges
 from softdtw.core.progress import progress_bar
 from softdtw.functional import dtw
@@ -42,15 +42,14 @@ def nearest_neighbors(
     tensor([[7],
             [8]])
     """
-    xs = as_set(queries, x_lengths, "queries", "x_lengths")
-    ys = as_set(references, y_lengths, "references", "y_lengths")
+    xs, resolved = as_metric(metric, options).read(queries, x_lengths, "queries", 0)
+    ys, resolved = resolved.read(references, y_lengths, "references", 1)
     p, q = len(xs.values), len(ys.values)
     if not isinstance(k, Integral) or not 1 <= k <= q:
         raise ValueError(f"k must be from 1 to the number of references, {q}, got {k!r}")
     if not p:
         return xs.values.new_empty(0, k), xs.values.new_empty(0, k, dtype=torch.int64)
     refuse_channels_first(xs, ys)
-    resolved = as_metric(metric, options)
     if type(resolved) is not Metric:  # a user's own metric may know what to do with gaps
         refuse_nan(xs, "queries")
         refuse_nan(ys, "references")

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from softdtw.core.checks import require_memory
-from softdtw.core.inputs import Batch, Lengths, Series, as_set, refuse_channels_first
+from softdtw.core.inputs import Batch, Lengths, Series, refuse_channels_first
 from softdtw.core.progress import progress_bar
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.sets.comparison import Comparison
@@ -41,9 +41,11 @@ def pairwise(
     """
     if ys is None and y_lengths is not None:
         raise ValueError("y_lengths was given without ys")
-    rows = as_set(xs, x_lengths, "xs", "x_lengths")
-    columns = None if ys is None else as_set(ys, y_lengths, "ys", "y_lengths")
-    return matrix_of(rows, columns, as_metric(metric, options), progress)
+    given = as_metric(metric, options)
+    rows, resolved = given.read(xs, x_lengths, "xs", 0)
+    if ys is None:
+        return matrix_of(rows, None, resolved.within(0) if given.symmetric else resolved, progress)
+    return matrix_of(rows, *resolved.read(ys, y_lengths, "ys", 1), progress)
 
 
 def matrix_of(rows: Batch, columns: Batch | None, metric: Metric, progress: bool = False) -> Tensor:

@@ -7,18 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from softdtw.core.arrays import as_floats
+from softdtw.core.arrays import as_floats, moved
 from softdtw.core.debiasing import debiased
 from softdtw.core.eager import eager
 from softdtw.core.fixed_gradient import with_gradients
-from softdtw.core.inputs import Lengths, Series, as_set
+from softdtw.core.inputs import Lengths, Series
 from softdtw.divergences import soft_dtw_divergence
 from softdtw.sets.metrics import MetricFunction, as_metric
 from softdtw.sets.pairwise import matrix_of
 from softdtw.sets.sinkhorn import entropic_transport
 
-_SHARE_OF_SPREAD = 0.1
-_MISPLACED_MASS = {torch.float32: 1e-5, torch.float64: 1e-9}
+_EPSILON_OVER_SPREAD = 0.1
+_MARGINAL_ERROR = {torch.float32: 1e-5, torch.float64: 1e-9}
+# The solver's many small steps take less time on a CPU than it takes to launch them on a GPU.
+_MOST_SERIES_FOR_THE_HOST = 128
 
 
 @eager
@@ -48,8 +50,9 @@ def sinkhorn_divergence(
     >>> softdtw.sinkhorn_divergence(xs, ys, gamma=0.1).backward()
     """
     check_epsilon(epsilon)
-    sets = as_set(xs, x_lengths, "xs", "x_lengths"), as_set(ys, y_lengths, "ys", "y_lengths")
-    resolved = as_metric(metric, options)
+    first, resolved = as_metric(metric, options).read(xs, x_lengths, "xs", 0)
+    second, resolved = resolved.read(ys, y_lengths, "ys", 1)
+    sets = first, second
     within = [matrix_of(sets[side], None, resolved.within(side)) for side in (0, 1)]
     across = matrix_of(*sets, resolved)
     return sinkhorn_divergence_from_cost(across, within[0], within[1], epsilon)
@@ -76,13 +79,17 @@ def sinkhorn_divergence_from_cost(
             f"got shapes {shapes[0]}, {shapes[1]} and {shapes[2]}"
         )
     like = costs[0]
-    costs = [each.to(like.device if like.is_cuda else "cpu").double() for each in costs]
-    if not all(each.isfinite().all() for each in costs):
-        return torch.stack([each.sum() for each in costs]).sum().mul(math.nan).to(like)
+    joined = torch.cat([each.flatten().to(like.device) for each in costs])  # for a single wait
+    if not like.is_cuda or max(shapes[0]) <= _MOST_SERIES_FOR_THE_HOST:
+        joined = joined.cpu()
+    if not joined.isfinite().all():
+        return joined.sum().mul(math.nan).to(like)
+    parts = joined.double().split([each.numel() for each in costs])
+    costs = [each.view(shape) for each, shape in zip(parts, shapes, strict=True)]
     weight = _default_epsilon(costs) if epsilon is None else costs[0].new_tensor(epsilon)
-    tol = _MISPLACED_MASS[like.dtype]
+    tol = _MARGINAL_ERROR[like.dtype]
     across, within_x, within_y = (_entropic_cost(each, weight, tol) for each in costs)
-    return debiased(within_x, across, within_y).to(like)
+    return moved(debiased(within_x, across, within_y).to(like.dtype), like.device)
 
 
 def check_epsilon(epsilon: float | None) -> None:
@@ -92,7 +99,7 @@ def check_epsilon(epsilon: float | None) -> None:
 
 def _default_epsilon(costs: list[Tensor]) -> Tensor:
     variance = torch.stack([each.var(correction=0) for each in costs]).mean()
-    return _SHARE_OF_SPREAD * variance.where(variance > 0, 1).sqrt()
+    return _EPSILON_OVER_SPREAD * variance.where(variance > 0, 1).sqrt()
 
 
 def _entropic_cost(cost: Tensor, epsilon: Tensor, tol: float) -> Tensor:

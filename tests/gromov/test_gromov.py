@@ -19,9 +19,8 @@ from benchmarks.gromov_reference import (
     walks,
 )
 from softdtw import gromov_alignment, gromov_dtw, gromov_dtw_divergence
-from softdtw.core.inputs import Batch
-from softdtw.gromov import batching, solver
-from softdtw.gromov.spaces import space_of
+from softdtw.core import chunks
+from softdtw.gromov import batching, dense, iteration
 from tests.support import reference
 
 # The first is solved in the low-rank form and the second in the dense one.
@@ -72,7 +71,7 @@ def test_hard_value_and_gradient_belong_to_the_path(
     sizes, distance, rescale, band, max_iter, starts
 ):
     n, m, p, q = sizes
-    extra = distance == "cosine"  # in one dimension a cosine has no slope
+    extra = distance == "cosine"  # in one dimension a cosine has no gradient
     x, y = torch.randn(n, p + extra).double(), torch.randn(m, q + extra).double()
     x, y = x.requires_grad_(), y.requires_grad_()
     geometry = {"distance": distance, "rescale": rescale}
@@ -83,8 +82,8 @@ def test_hard_value_and_gradient_belong_to_the_path(
     if min(n, m) > 1:
         expected = distortion(found.alignment, x, y, **geometry)
         torch.testing.assert_close(found.value, expected)
-        slopes = [torch.autograd.grad(each, (x, y)) for each in (found.value, expected)]
-        torch.testing.assert_close(*slopes)
+        gradients = [torch.autograd.grad(each, (x, y)) for each in (found.value, expected)]
+        torch.testing.assert_close(*gradients)
 
 
 @FORMS
@@ -146,10 +145,26 @@ def test_precomputed_and_callable_sides_agree_with_named_ones(gamma):
         torch.testing.assert_close(with_gradients(route, x, y), expected, rtol=1e-6, atol=1e-6)
 
 
-def test_the_largest_distance_is_found_without_the_matrix():
-    points = torch.cat([walks(20, 300, 2), loops(20, 300), torch.randn(20, 300, 2)]).double()
-    expected = reference.cost_table(points, points).amax((1, 2))
-    torch.testing.assert_close(space_of(Batch(points, None), "sqeuclidean", False).size, expected)
+@GAMMAS
+def test_long_dense_pairs_start_from_thinned_ones(gamma, monkeypatch):
+    x, y = loops(3, 64).double(), loops(3, 72).double()
+    options = {"distance": "euclidean", "x_lengths": [64, 20, 50], "band": 30}
+    whole = with_gradients(gromov_dtw, x, y, gamma, **options)
+    monkeypatch.setattr(batching, "_LONG", 48)
+    monkeypatch.setattr(batching, "_RADIUS", 8)
+    monkeypatch.setattr(dense, "_ROWS_OF_A_BLOCK", 16)
+    value, *gradients = with_gradients(gromov_dtw, x, y, gamma, **options)
+    torch.testing.assert_close(value, whole[0], rtol=0.05, atol=0)
+    torch.testing.assert_close(gradients[0][1], whole[1][1])  # the short pair
+    alone = gromov_dtw(x[2, :50], y[2], gamma, distance="euclidean", band=30)
+    torch.testing.assert_close(value[2], alone)
+    a, b = x[0].requires_grad_(), y[0].requires_grad_()
+    found = gromov_alignment(a, b, gamma, distance="euclidean")
+    expected = distortion(found.alignment, a, b, distance="euclidean")
+    assert gamma or found.value.isclose(expected)
+    torch.testing.assert_close(*(torch.autograd.grad(k, (a, b)) for k in (found.value, expected)))
+    copy = disguised(x.detach().float(), 3)
+    assert gromov_dtw(x.detach().float(), copy, distance="euclidean").max() < 1e-6
 
 
 def test_a_list_of_precomputed_matrices():
@@ -185,8 +200,8 @@ def test_looking_seldom_and_cutting_the_batch_change_nothing(distance, gamma, mo
     measure = partial(gromov_alignment, x, y, gamma, distance=distance, y_lengths=[2, 11, 5, 1, 9])
     expected = measure()
     assert expected.alignment.shape == (4, 5, 14, 11)
-    monkeypatch.setitem(solver._STEPS_BETWEEN_LOOKS, "cpu", 4)
-    monkeypatch.setitem(batching._PIECE_BYTES, "cpu", 50_000)
+    monkeypatch.setitem(iteration._STEPS_BETWEEN_CHECKS, "cpu", 4)
+    monkeypatch.setitem(chunks.BYTES, "cpu", 150_000)
     torch.testing.assert_close(measure()[:3], expected[:3])
 
 
@@ -274,9 +289,9 @@ def test_second_derivatives_raise_and_torch_func_works(gamma):
     torch.testing.assert_close(
         torch.func.jvp(measure, (x,), (x.flip(0),))[1], (expected * x.flip(0)).sum()
     )
-    (slope,) = torch.autograd.grad(measure(x.requires_grad_()), x, create_graph=True)
+    (gradient,) = torch.autograd.grad(measure(x.requires_grad_()), x, create_graph=True)
     with pytest.raises(NotImplementedError, match="second derivative"):
-        torch.autograd.grad(slope.square().sum(), x)
+        torch.autograd.grad(gradient.square().sum(), x)
     with pytest.raises(NotImplementedError, match="second derivative"):
         torch.func.jvp(torch.func.grad(measure), (x,), (x,))
 
@@ -298,20 +313,20 @@ def test_half_precision_and_autocast_compute_in_float32(distance):
     x, y = walks(2, 9, 2).bfloat16(), walks(2, 8, 5).bfloat16()
     expected = gromov_dtw(x.float(), y.float(), 0.5, distance=distance)
     with torch.autocast("cpu"):
-        value, slope, _ = with_gradients(gromov_dtw, x, y, 0.5, distance=distance)
+        value, gradient, _ = with_gradients(gromov_dtw, x, y, 0.5, distance=distance)
     torch.testing.assert_close(value, expected)
-    assert slope.dtype == torch.bfloat16
+    assert gradient.dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("m", [9, 7])
 def test_divergence_and_loss(m):
     x, y = walks(3, 9, 2).double(), walks(3, m, 2).double()
-    measure = partial(gromov_dtw, gamma=0.5)
+    measure = partial(gromov_dtw, gamma=0.5, rescale="robust")
     expected = measure(x, y) - (measure(x, x) + measure(y, y)) / 2
     torch.testing.assert_close(softdtw.nn.GromovDTWLoss(0.5, reduction="none")(x, y), expected)
     torch.testing.assert_close(softdtw.nn.GromovDTWLoss(0.5, False)(x, y), measure(x, y).mean())
-    value, slope, _ = with_gradients(softdtw.nn.GromovDTWLoss(), x, x)
-    assert value.abs() < 1e-12 and slope.abs().max() < 1e-9
+    value, gradient, _ = with_gradients(softdtw.nn.GromovDTWLoss(), x, x)
+    assert value.abs() < 1e-12 and gradient.abs().max() < 1e-9
     with pytest.raises(ValueError, match="ambiguous"):
         softdtw.nn.GromovDTWLoss()(x[0], y[0])
 
@@ -364,6 +379,7 @@ def test_pairwise_and_neighbours_take_each_own_matrix_once(metric):
     ("options", "message"),
     [
         ({"gamma": -1}, "gamma.*-1"),
+        ({"rescale": "max"}, "rescale.*max"),
         ({"starts": 0}, "starts.*0"),
         ({"max_iter": 2.5}, "max_iter.*2.5"),
         ({"tol": math.nan}, "tol.*nan"),

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import softdtw
 from softdtw import sinkhorn_divergence, sinkhorn_divergence_from_cost
+from softdtw.sets import transport
 from softdtw.sets.sinkhorn import entropic_transport
 from tests.support import reference
 
@@ -65,9 +66,9 @@ def test_gradient_is_exact_and_has_no_silent_second(epsilon):
     xs, ys = (torch.randn(count, 4, 2).double().requires_grad_() for count in (4, 3))
     measure = partial(sinkhorn_divergence, epsilon=epsilon)
     assert torch.autograd.gradcheck(measure, (xs, ys), fast_mode=True)
-    (slope,) = torch.autograd.grad(measure(xs, ys), xs, create_graph=True)
+    (gradient,) = torch.autograd.grad(measure(xs, ys), xs, create_graph=True)
     with pytest.raises(NotImplementedError, match="second derivative"):
-        slope.square().sum().backward()
+        gradient.square().sum().backward()
 
 
 def test_default_epsilon_follows_the_costs():
@@ -111,3 +112,25 @@ def test_bad_arguments_are_named():
         sinkhorn_divergence_from_cost(torch.ones(3, 2), torch.ones(2, 2), torch.ones(3, 3))
     with pytest.raises(ValueError, match="ambiguous"):
         softdtw.nn.SinkhornLoss()(xs[..., 0], xs)
+
+
+@pytest.mark.parametrize("walks", [False, True])
+def test_the_loss_takes_few_device_operations_and_waits(device_log, walks):
+    xs, ys = torch.randn(2, 32, 64, 3).cumsum(2) if walks else torch.randn(2, 32, 64, 3)
+    xs, ys = xs.cuda().requires_grad_(), ys.cuda()
+    device_log.clear()
+    softdtw.nn.SinkhornLoss()(xs, ys).backward()
+    assert device_log.count("launch") + device_log.count("upload") <= 200
+    assert device_log.count("sync") <= 6
+
+
+def test_large_sets_stay_on_the_device_and_agree_with_the_host(device, monkeypatch):
+    costs = [each.to(device).requires_grad_() for each in costs_of(*torch.randn(2, 6, 2))]
+
+    def value_and_gradients():
+        value = sinkhorn_divergence_from_cost(*costs)
+        return [each.cpu() for each in (value, *torch.autograd.grad(value, costs))]
+
+    expected = value_and_gradients()
+    monkeypatch.setattr(transport, "_MOST_SERIES_FOR_THE_HOST", 0)
+    torch.testing.assert_close(value_and_gradients(), expected)
