@@ -41,7 +41,7 @@ def read_grid(path: Path, choices: Choices) -> Grid:
                 return Grid.of(numbered, 1, [*map(str, frame.columns)], ".")
             book = pd.read_excel(data, None, header=None, na_filter=False, engine="openpyxl")
     except ImportError:
-        raise FileError(f"{suffix} needs more packages: pip install 'softdtw[tables]'") from None
+        raise FileError(f"{suffix} needs more packages: pip install openpyxl pyarrow") from None
     except (ValueError, TypeError, KeyError, SyntaxError, zipfile.BadZipFile) as error:
         raise FileError(f"not a plain {suffix} table ({error!s:.80})") from None
     sheets = [name for name, sheet in book.items() if not sheet.empty]
