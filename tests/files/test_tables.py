@@ -386,7 +386,7 @@ def test_parquet(tmp_path, index):
 
 def test_a_missing_package_is_named(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(FileError, match=r"pip install 'softdtw\[tables\]'"):
+    with pytest.raises(FileError, match=r"pip install openpyxl pyarrow"):
         load("", "sales.xlsx")
 
 

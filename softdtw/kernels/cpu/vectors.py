@@ -8,22 +8,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from softdtw.kernels.cpu.compiling import LANES as LANES
 from softdtw.kernels.cpu.compiling import AbstractTemplate, cgutils, infer_global
 
 Vector = Any  # the annotation for a `VectorType` value in compiled code
 
-# Two registers of float32, so that one computes while the other waits for its last result.
-_FEATURES = config.CPU_FEATURES
-LANES = (
-    32
-    if "+avx512f"
-    in (_FEATURES if _FEATURES is not None else binding.get_host_cpu_features().flatten())
-    else 16
-)
 TILE = LANES // 2
 _I32 = ir.IntType(32)
 
