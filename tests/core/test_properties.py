@@ -86,8 +86,9 @@ def check(problem, device, from_cost):
             padded = torch.zeros(ours.shape[1:], dtype=torch.float64)
             padded[: expected.shape[0], : expected.shape[1]] = expected
             error = (ours[k].cpu() - padded).norm()
-            # A gradient of +1 and one of -1 can cancel, and leave only their rounding.
-            rounding = 4 * torch.finfo(x.dtype).eps * (options["cost"] in ("euclidean", "l1"))
+            # Terms of +1 and -1 can cancel along a path, and leave only their rounding.
+            rounding = max(4, math.sqrt(n + m)) * torch.finfo(x.dtype).eps
+            rounding *= options["cost"] in ("euclidean", "l1")
             assert error <= tolerance * padded.norm() + rounding
             assert not ours[k, expected.shape[0] :].any()
 
