@@ -4,10 +4,8 @@ This is integer arithmetic in the part of Python that both Numba and Triton comp
 uses this one definition. Its numbers need 64 bits.
 """
 
-from typing import Any
 
-
-def band_columns(row: Any, n: Any, m: Any, radius: Any, rise: Any, run: Any) -> Any:
+def band_columns(row: int, n: int, m: int, radius: int, rise: int, run: int) -> tuple[int, int]:
     """`(start, stop)` for a row of a pair of n × m cells. Neither falls from one row to the next.
 
     The band follows the slanted diagonal and always leaves a path. It keeps the cells within

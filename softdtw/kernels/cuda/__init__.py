@@ -3,60 +3,48 @@
 docs/gpu.md is the map of this package.
 """
 
+from typing import Any
+
 from torch import Tensor
 
-from softdtw.kernels import Grid, Metric
-from softdtw.kernels.cuda.launch import batch_of
-from softdtw.kernels.cuda.sources import MatrixSweep, SeriesSweep, crowd_values, is_crowd
+from softdtw.kernels import Derivatives, Grid, Variables
+from softdtw.kernels.cuda.arguments import Outputs
+from softdtw.kernels.cuda.calls import Goal
+from softdtw.kernels.cuda.launch import sweep
+
+_VALUES, _END_VALUES, _SPANS = map(Outputs._fields.index, ("value", "end_values", "spans"))
+_NO_GRADIENTS = Variables(False, False, False, False)
+_NO_TANGENTS = (None,) * 4
 
 
-def series_value(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
-    if is_crowd(x, y, metric, grid):
-        return crowd_values(x, y, grid)
-    sweep = SeriesSweep(x, y, metric, grid, returns=False)
-    sweep.run()
-    return sweep.values
+def _derivatives(outputs: list[Any]) -> Derivatives:
+    x, y, step_counts, alignment = outputs[:4]
+    return Variables(x, y, None if step_counts is None else step_counts.sum(-2), alignment)
 
 
-def series_gradient(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> tuple[Tensor, ...]:
-    sweep = SeriesSweep(x, y, metric, grid, returns=True)
-    return sweep.values, *sweep.gradients(), sweep.warps()
+def value(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+    return sweep(Goal.VALUE, _NO_GRADIENTS, grid.rule, (x, y, *grid[1:], *_NO_TANGENTS))[_VALUES]
 
 
-def series_hessian_product(
-    x: Tensor,
-    y: Tensor,
-    x_tangent: Tensor,
-    y_tangent: Tensor,
-    penalty_tangent: Tensor,
-    metric: Metric,
-    grid: Grid,
-) -> tuple[Tensor, ...]:
-    tangents = x_tangent, y_tangent, penalty_tangent
-    sweep = SeriesSweep(x, y, metric, grid, returns=True, tangents=tangents)
-    return *sweep.gradients(), sweep.warps() if sweep.moving else sweep.warps() * 0
+def end_values(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+    inputs = x, y, *grid[1:], *_NO_TANGENTS
+    return sweep(Goal.END_VALUES, _NO_GRADIENTS, grid.rule, inputs)[_END_VALUES]
 
 
-def series_path(x: Tensor, y: Tensor, metric: Metric, grid: Grid) -> Tensor:
-    return SeriesSweep(x, y, metric, grid._replace(gamma=0.0), returns=True).path()
+def gradient(
+    x: Tensor, y: Tensor | None, grid: Grid, wanted: Variables[bool]
+) -> tuple[Tensor, Derivatives]:
+    outputs = sweep(Goal.GRADIENT, wanted, grid.rule, (x, y, *grid[1:], *_NO_TANGENTS))
+    return outputs[_VALUES], _derivatives(outputs)
 
 
-def cost_value(cost: Tensor, grid: Grid) -> Tensor:
-    sweep = MatrixSweep(cost, grid, returns=False)
-    sweep.run()
-    return sweep.values
+def hessian_product(
+    x: Tensor, y: Tensor | None, grid: Grid, tangents: Derivatives, wanted: Variables[bool]
+) -> Derivatives:
+    inputs = x, y, *grid[1:], *tangents
+    return _derivatives(sweep(Goal.HESSIAN_PRODUCT, wanted, grid.rule, inputs))
 
 
-def cost_gradient(cost: Tensor, grid: Grid) -> tuple[Tensor, ...]:
-    sweep = MatrixSweep(cost, grid, returns=True)
-    return sweep.values, sweep.result(), sweep.warps()
-
-
-def cost_hessian_product(
-    cost: Tensor, cost_tangent: Tensor, penalty_tangent: Tensor, grid: Grid
-) -> tuple[Tensor, ...]:
-    if grid.gamma == 0:
-        batch = batch_of(cost, cost_tangent, penalty_tangent, *grid)
-        return cost.new_zeros((*batch, *cost.shape[2:])), cost.new_zeros(batch)
-    sweep = MatrixSweep(cost, grid, returns=True, tangents=(cost_tangent, penalty_tangent))
-    return sweep.result(), sweep.warps()
+def path(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
+    hard = grid.rule._replace(gamma=0.0)
+    return sweep(Goal.PATH, _NO_GRADIENTS, hard, (x, y, *grid[1:], *_NO_TANGENTS))[_SPANS]

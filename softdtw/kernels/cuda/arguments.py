@@ -1,104 +1,141 @@
-"""How sizes and tensors reach a kernel without making Triton compile it again.
+"""What every kernel is given. The annotations are the types that it is compiled for.
 
-Triton compiles anew when an integer is 1, is a multiple of 16 or outgrows 32 bits, and when a
-pointer is not a multiple of 16. `do_not_specialize` does not reach into tuples, so integers travel
-`sealed`, as odd 64-bit numbers, and tensors `aligned`.
+`{float}` stands for the input's type. A tensor that is absent is passed as None, and arrives as a
+null pointer, so it needs no machine code of its own. A name that starts with `d_` is a tangent.
 """
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-import torch
-import triton
-import triton.language as tl
-from torch import Tensor
-
-SEAL = tl.constexpr(2**62 + 1)
-
-
-class Sizes(NamedTuple):
-    """The 32-bit numbers of a launch; `softdtw.kernels.cuda.plan` explains them."""
-
-    n: Any
-    m: Any
-    pairs: Any
-    strips: Any
-    slots: Any
-    pitch: Any
-    positions: Any
-    start: Any
-    stop: Any
-    finish: Any
+Int32 = Annotated[Any, "i32"]
+Int64 = Annotated[Any, "i64"]
+Float = Annotated[Any, "{float}"]
+Floats = Annotated[Any, "*{float}"]
+Float64s = Annotated[Any, "*fp64"]
+Int32s = Annotated[Any, "*i32"]
+Int64s = Annotated[Any, "*i64"]
+Constant = Annotated[Any, "constexpr"]
 
 
-class Operand(NamedTuple):
-    """A `[p, q, rows, columns]` tensor and its strides, which are 0 where it broadcasts."""
+class Inputs(NamedTuple):
+    """The tensors of `softdtw.kernels.Sweeps`, as the caller gave them."""
 
-    data: Any
-    p_stride: Any
-    q_stride: Any
-    row_stride: Any
-    column_stride: Any
-
-
-class Option(NamedTuple):
-    """A contiguous `[p, q, ...]` tensor, or an empty one, which runs the same machine code."""
-
-    data: Any
-    p_stride: Any
-    q_stride: Any
-    given: Any
+    x: Floats
+    y: Floats
+    penalties: Floats
+    x_lengths: Int64s
+    y_lengths: Int64s
+    radii: Int64s
+    d_x: Floats
+    d_y: Floats
+    d_penalties: Floats
+    d_bias: Floats
 
 
-class Job(NamedTuple):
-    """One window of time, for a run of consecutive pairs."""
+class Outputs(NamedTuple):
+    """What a launch writes. With a tangent, the four gradients are the gradients' tangents."""
 
-    sizes: Sizes
-    first_pair: Any
-    q: Any
-    x_lengths: Option
-    y_lengths: Option
-    band: Option
-    subsequence: Any
-    staged: Any
-    """Whether costs and mass live in the window's tables, not in whole matrices."""
-
-
-def sealed(*numbers: int) -> list[int]:
-    return [SEAL.value + 2 * number for number in numbers]
+    x: Floats
+    y: Floats
+    step_counts: Floats
+    """`[..., strips, 3]`: each strip's part of the gradient in the penalties."""
+    alignment: Floats
+    value: Float64s
+    end_values: Float64s
+    spans: Int32s
+    workspace: Int64s
 
 
-def aligned(tensor: Tensor) -> tuple[Tensor, list[int]]:
-    """The tensor, copied if it starts at an odd address, and its sealed strides."""
-    tensor = tensor.clone() if tensor.data_ptr() % 16 else tensor
-    strides = zip(tensor.shape, tensor.stride(), strict=True)
-    return tensor, sealed(*(stride if size > 1 else 0 for size, stride in strides))
+class Numbers(NamedTuple):
+    """A `softdtw.kernels.Rule`, as the kernels use it."""
+
+    cost: Int32
+    temperature: Float
+    """γ · ln 2, since the hardware's exponential and logarithm have base 2."""
+    rate: Float
+    """1 / temperature, or 0 for hard DTW."""
+    penalties: tuple[Float, Float, Float]
+    small_penalties: Int32
+    """Whether each is infinite, or so small beside γ that its sum with a total may be rounded."""
+    weights: tuple[Float, Float, Float]
+    open_start: Int32
+    open_end: Int32
+    radius: Int64
+    slope: tuple[Int64, Int64]
 
 
-def operand(tensor: Tensor) -> Operand:
-    tensor, strides = aligned(tensor)
-    return Operand(tensor, *strides)
+class Shape(NamedTuple):
+    """A batch of `[p, q]` pairs, each padded to n × m cells."""
+
+    n: Int32
+    m: Int32
+    features: Int32
+    q: Int64
+    varies: Int32
+    """Two bits for each of the `Inputs`: whether it varies with p, and whether with q."""
 
 
-def option(tensor: Tensor | None, dtype: torch.dtype, device: torch.device) -> Option:
-    if tensor is None:
-        return _absent(dtype, device)
-    tensor, strides = aligned(tensor)
-    return Option(tensor, strides[0], strides[1], True)
+class Items(NamedTuple):
+    """How many series x and y hold, before they broadcast."""
+
+    x: Int64
+    y: Int64
 
 
-@cache
-def _absent(dtype: torch.dtype, device: torch.device) -> Option:
-    return Option(torch.empty(0, dtype=dtype, device=device), SEAL.value, SEAL.value, False)
+class Parts(NamedTuple):
+    """Where each part of the workspace starts, in 64-bit words. It begins with two tickets."""
+
+    down_edges: Int64
+    up_edges: Int64
+    reached: Int64
+    spoiled: Int64
+    ends: Int64
+    seeds: Int64
+    checkpoints: Int64
+    carried: Int64
+    probabilities: Int64
+    costs: Int64
+    d_costs: Int64
+    gradients: Int64
+    d_gradients: Int64
 
 
-@triton.jit
-def unseal(number: tl.tensor) -> tl.tensor:
-    """The int64 that `sealed` was given."""
-    return (number - SEAL) >> 1
+class Layout(NamedTuple):
+    """How a pair is laid out in the workspace. `softdtw.kernels.cuda.plan` explains it."""
+
+    strips: Int32
+    slots: Int32
+    pitch: Int32
+    positions: Int32
+    finish: Int32
+    """The time by which every strip has ended."""
+    checkpoints: Int64
+    checkpoint_stride: Int64
+    """Strip s keeps its registers at the start of window w in checkpoint `s * stride + w`."""
+    recomputes: Int32
+    """Whether the backward sweep recomputes the transition probabilities, or loads them."""
+    parts: Parts
 
 
-@triton.jit
-def sizes_of(job: Job) -> Sizes:
-    # The cast drops the seal's high bit.
-    return Sizes(*[(size >> 1).to(tl.int32) for size in job.sizes])
+class Window(NamedTuple):
+    """The times from `start` up to `stop`, for a run of consecutive pairs."""
+
+    first_pair: Int64
+    pairs: Int32
+    start: Int32
+    stop: Int32
+    before: Int32
+    after: Int32
+    """The numbers of the checkpoints at its two ends."""
+    needs_backward: Int32
+    """Whether a backward sweep follows this forward one."""
+    dirty_words: Int64
+    """So many words of the workspace are to be cleared first."""
+
+
+class Variant(NamedTuple):
+    """The choices that are compiled in."""
+
+    soft: Constant = False
+    general: Constant = False
+    """Whether steps may have weights, and the diagonal one a penalty."""
+    has_tangent: Constant = False

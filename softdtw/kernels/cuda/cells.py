@@ -1,129 +1,174 @@
-"""The rule of one cell, forward and backward.
+"""The recurrences of one cell. For the steps s = diagonal, up, left, from the cells before s:
 
-Totals are float64 in units of γ·ln 2, whatever the input. Only differences between totals go
-through an exponential in the input's precision, so a cell's three shares are as accurate after
-a million steps as after one. Totals stay finite: `FAR` stands for +inf, and `POISON`, which wins
-every minimum on its way to the end, for NaN.
+    Q[s] = R[before s] + w[s] · C + π[s]
+    R    = -γ log Σ exp(-Q[s] / γ)                  the total
+    P[s] = exp((R - Q[s]) / γ)                      the transition probabilities
+    E    = Σ (E · P[s]) of the cell after s         the expected alignment
 
-Of the three shares, the two smaller are stored and the largest is the rest of 1. So a neighbour
-that is forbidden gets exactly 0. The sign bits of the two say which neighbour won.
+Along a tangent, `Ṙ = Ḃ + Σ P[s] · Q̇[s]` and `Ṗ[s] = P[s] · (Σ P · Q̇ - Q̇[s]) / γ`.
+
+The *winner* is the step with the least Q. Left meets the diagonal first, which gives the *leader*
+and the first loser. Then up meets the leader, which gives the second.
+
+Only gaps between totals go through an exponential, so P is as accurate after a million steps as
+after one. P is kept as two numbers: the ratios of the two smaller probabilities to the largest,
+whose sign bits say which step won. The largest is then taken as the rest of 1, so E is neither
+gained nor lost along a path, and a forbidden step gets exactly 0.
 """
+
+import math
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
-FAR = tl.constexpr(1e270)
-POISON = tl.constexpr(-1e285)
-COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
+from softdtw.kernels.cuda.arguments import Numbers, Variant
+from softdtw.kernels.cuda.totals import capped, either, far, gap, normalised, plus, plus_small
+
+LN2 = tl.constexpr(math.log(2))
+
+
+class Steps(NamedTuple):
+    """Step s into a cell costs `(weight + excess[s]) · C + penalties[s]`.
+
+    The part of the cost that all steps share is added after the soft minimum, so that a large cost
+    does not round away the differences between the steps.
+    """
+
+    weight: Any
+    excess: Any
+    penalties: Any
 
 
 @triton.jit
-def scaled(cost: tl.tensor, scale: tl.tensor) -> tl.tensor:
-    cost = cost.to(tl.float64) * scale
-    return tl.where(tl.abs(cost) < FAR, cost, tl.where(cost > 0, FAR, POISON))
+def steps_into(rows: tl.tensor, weights: tl.tuple, penalties: tl.tuple) -> Steps:
+    """The steps into some rows. In row 0 the diagonal is a path's start, which is no step."""
+    diagonal = tl.where(rows == 0, 1.0, weights[0])
+    least = tl.minimum(diagonal, tl.minimum(weights[1], weights[2]))
+    excess = diagonal - least, weights[1] - least, weights[2] - least
+    penalties = tl.where(rows == 0, 0.0, penalties[0]), penalties[1], penalties[2]
+    return Steps(least, excess, penalties)
 
 
 @triton.jit
-def is_finite(total: tl.tensor) -> tl.tensor:
-    return tl.abs(total) < FAR / 2
+def approximately(INSTRUCTION: tl.constexpr, x: tl.tensor) -> tl.tensor:
+    """One instruction, where Triton would add several for subnormal numbers."""
+    code: tl.constexpr = INSTRUCTION + ".approx.ftz.f32 $0, $1;"
+    return tl.inline_asm_elementwise(code, "=f,f", [x], tl.float32, True, 1)
 
 
 @triton.jit
-def value_of(total: tl.tensor, scale: tl.tensor) -> tl.tensor:
-    """The inverse of `scaled`, for a sum of its results."""
-    beyond = tl.where(total > 0, float("inf"), float("nan"))
-    return tl.where(is_finite(total), total / scale, beyond)
+def weight_of(gap: tl.tensor, numbers: Numbers) -> tl.tensor:
+    """`exp(-|gap| / γ)`."""
+    power = tl.abs(gap) * (numbers.rate * -1)
+    return approximately("ex2", power) if gap.dtype.is_fp32() else tl.exp2(power)
 
 
 @triton.jit
-def quick_log2(x: tl.tensor) -> tl.tensor:
-    """For x from 1 to 3, where the hardware's one instruction is within 4e-7."""
-    if COMPILED and x.dtype == tl.float32:
-        log = tl.inline_asm_elementwise("lg2.approx.ftz.f32 $0, $1;", "=f,f", [x], x.dtype, True, 1)
-    else:
-        log = tl.log2(x)
-    return log
+def minus_gamma_log(weight: tl.tensor, numbers: Numbers) -> tl.tensor:
+    log2 = approximately("lg2", weight) if weight.dtype.is_fp32() else tl.log2(weight)
+    return log2 * (numbers.temperature * -1)
 
 
 @triton.jit
-def rank(diagonal: tl.tensor, up: tl.tensor, left: tl.tensor, wins: tl.tuple) -> tl.tuple:
-    """`(winner, first loser, second loser)` when up meets the diagonal, and left their winner."""
-    up_wins, left_wins = wins
-    leader, first = tl.where(up_wins, up, diagonal), tl.where(up_wins, diagonal, up)
-    return tl.where(left_wins, left, leader), first, tl.where(left_wins, leader, left)
+def bits_of(number: tl.tensor) -> tl.tensor:
+    return number.to(tl.int32 if number.dtype.is_fp32() else tl.int64, bitcast=True)
 
 
 @triton.jit
-def unrank(winner: tl.tensor, first: tl.tensor, second: tl.tensor, wins: tl.tuple) -> tl.tuple:
-    """`(diagonal, up, left)`: the inverse of `rank`."""
-    up_wins, left_wins = wins
-    leader, left = tl.where(left_wins, second, winner), tl.where(left_wins, winner, second)
-    return tl.where(up_wins, first, leader), tl.where(up_wins, leader, first), left
+def with_sign(size: tl.tensor, sign: tl.tensor) -> tl.tensor:
+    sign_bit: tl.constexpr = -(2**31) if size.dtype.is_fp32() else -(2**63)
+    return (bits_of(size) | bits_of(sign) & sign_bit).to(size.dtype, bitcast=True)
 
 
 @triton.jit
-def unpack(shares: tl.tuple) -> tl.tuple:
-    """`(first loser's share, second loser's share, wins)`."""
-    first, second = shares
-    word: tl.constexpr = tl.int32 if first.dtype == tl.float32 else tl.int64
-    wins = first.to(word, bitcast=True) < 0, second.to(word, bitcast=True) < 0
-    return tl.abs(first), tl.abs(second), wins
-
-
-@triton.jit
-def total_and_shares(
+def total_and_probabilities(
     cost: tl.tensor,
-    diagonal: tl.tensor,
-    up: tl.tensor,
-    left: tl.tensor,
-    DTYPE: tl.constexpr,
-    SOFT: tl.constexpr,
+    before: tl.tuple,
+    steps: Steps,
+    numbers: Numbers,
+    variant: Variant,
+    SMALL_PENALTIES: tl.constexpr,
 ) -> tl.tuple:
-    """`cost` plus the soft or hard minimum of the three, and the cell's packed shares."""
-    up_wins = up < diagonal
-    left_wins = left < tl.where(up_wins, up, diagonal)
-    least, first, second = rank(diagonal, up, left, (up_wins, left_wins))
-    total = cost + least
-    if SOFT:
-        first = tl.exp2((least - first).to(DTYPE))
-        second = tl.exp2((least - second).to(DTYPE))
-        weight = 1.0 + first + second
-        total -= quick_log2(weight).to(tl.float64)
-        share = 1.0 / weight
-        first, second = first * share, second * share
+    """R, and P as `unpack` reads it, from the totals `before` the three steps.
+
+    `SMALL_PENALTIES` is `Numbers.small_penalties`, and saves a sixth of the instructions.
+    """
+    FAR: tl.constexpr = far(cost.dtype)
+    diagonal, up, left = before
+    cost, extra = tl.minimum(cost, FAR), steps.penalties
+    if variant.general:
+        extra = [tl.minimum(steps.excess[s] * cost + extra[s], FAR) for s in (0, 1, 2)]
+        cost = tl.where(cost < FAR, tl.minimum(steps.weight * cost, FAR), FAR)
+        diagonal = plus(diagonal, extra[0])
+    if SMALL_PENALTIES:
+        up, left = plus_small(up, extra[1]), plus_small(left, extra[2])
     else:
-        first, second = tl.zeros(cost.shape, DTYPE), tl.zeros(cost.shape, DTYPE)
-    # Products, because Triton's negation of 0 is +0.
-    return total, (tl.where(up_wins, first * -1, first), tl.where(left_wins, second * -1, second))
+        up, left = plus(up, extra[1]), plus(left, extra[2])
+
+    # The first meeting takes place while up is still on its way from the lane above.
+    first = gap(left, diagonal)
+    leader = either(first < 0, left, diagonal)
+    second = gap(up, leader)
+    if variant.soft:
+        ratios = weight_of(first, numbers), weight_of(second, numbers)
+        ratios = tl.where(second < 0, ratios[0] * ratios[1], ratios[0]), ratios[1]
+        softening = minus_gamma_log(1.0 + ratios[1] + ratios[0], numbers)
+    else:
+        # Taking away the smallest number there is lets up win a tie with left.
+        second -= (first < 0).to(bits_of(first).dtype).to(first.dtype, bitcast=True)
+        ratios = tl.zeros_like(cost), tl.zeros_like(cost)
+        softening = ratios[0] * -1  # adding -0 takes no instruction
+    total = plus_small(normalised(plus(either(second < 0, up, leader), cost)), softening)
+    return capped(total), (with_sign(ratios[0], first), with_sign(ratios[1], second))
 
 
 @triton.jit
-def total_and_shares_tangent(
-    cost: tl.tensor, diagonal: tl.tensor, up: tl.tensor, left: tl.tensor, shares: tl.tuple
+def unpack(ratios: tl.tuple) -> tl.tuple:
+    """`(P of the first loser, P of the second, (whether left led, whether up won))`."""
+    first, second = tl.abs(ratios[0]), tl.abs(ratios[1])
+    weight = 1.0 + second + first
+    winner = approximately("rcp", weight) if weight.dtype.is_fp32() else 1.0 / weight
+    return first * winner, second * winner, (bits_of(ratios[0]) < 0, bits_of(ratios[1]) < 0)
+
+
+@triton.jit
+def by_step(winner: tl.tensor, first: tl.tensor, second: tl.tensor, outcome: tl.tuple) -> tl.tuple:
+    """The numbers of the winner and the two losers, as `(diagonal, up, left)`."""
+    left_led, up_won = outcome
+    leader, up = tl.where(up_won, second, winner), tl.where(up_won, winner, second)
+    return tl.where(left_led, first, leader), up, tl.where(left_led, leader, first)
+
+
+@triton.jit
+def total_and_probabilities_tangent(
+    d_cost: tl.tensor, d_before: tl.tuple, d_steps: Steps, probabilities: tl.tuple, numbers: Numbers
 ) -> tl.tuple:
-    """How the total and the losers' shares move, from tangents in units of γ."""
-    first_share, second_share, wins = unpack(shares)
-    winner, first, second = rank(diagonal, up, left, wins)
-    first, second = (first - winner).to(first_share.dtype), (second - winner).to(first_share.dtype)
-    mean = first_share * first + second_share * second
-    moves = first_share * (mean - first), second_share * (mean - second)
-    return cost + winner + mean.to(tl.float64), moves
+    """Ṙ, and Ṗ of the two losers."""
+    d_extra = [d_steps.excess[s] * d_cost + d_steps.penalties[s] for s in (0, 1, 2)]
+    diagonal, up, left = [plus(d_before[s], d_extra[s]) for s in (0, 1, 2)]
+    p_first, p_second, outcome = unpack(probabilities)
+    left_led, up_won = outcome
+    leader = either(left_led, left, diagonal)
+    winner = either(up_won, up, leader)
+    first = gap(either(left_led, diagonal, left), winner)
+    second = gap(either(up_won, leader, up), winner)
+    mean = p_first * first + p_second * second
+    per_gamma = numbers.rate * LN2
+    d_losers = p_first * (mean - first) * per_gamma, p_second * (mean - second) * per_gamma
+    return plus_small(normalised(plus(winner, d_steps.weight * d_cost)), mean), d_losers
 
 
 @triton.jit
-def flows(mass: tl.tensor, shares: tl.tuple) -> tl.tuple:
-    """What a cell passes back to `(diagonal, up, left)`."""
-    first, second, wins = unpack(shares)
-    diagonal, up, left = unrank(1.0 - (first + second), first, second, wins)
-    return mass * diagonal, mass * up, mass * left
+def flows(visits: tl.tensor, probabilities: tl.tuple) -> tl.tuple:
+    """E · P[s]: what a cell passes back along each step."""
+    first, second, outcome = unpack(probabilities)
+    return [visits * each for each in by_step(1.0 - (first + second), first, second, outcome)]
 
 
 @triton.jit
-def flows_tangent(
-    mass: tl.tensor, mass_tangent: tl.tensor, shares: tl.tuple, moves: tl.tuple
-) -> tl.tuple:
-    _first, _second, wins = unpack(shares)
-    first, second = moves
-    diagonal, up, left = unrank(-(first + second), first, second, wins)
-    to_diagonal, to_up, to_left = flows(mass_tangent, shares)
-    return to_diagonal + mass * diagonal, to_up + mass * up, to_left + mass * left
+def flows_tangent(visits: tl.tensor, probabilities: tl.tuple, d_losers: tl.tuple) -> tl.tuple:
+    """E · Ṗ[s]. The tangent of the flows is this plus the flows of Ė."""
+    first, second = d_losers
+    outcome = unpack(probabilities)[2]
+    return [visits * each for each in by_step(-(first + second), first, second, outcome)]

@@ -1,162 +1,188 @@
-"""From series to a window's table of costs, a tile of 32 × 32 cells at a time."""
+"""From series to a window's table of costs, a tile of 32 × 32 cells at a time.
+
+    C[i, j] = Σ (x[i] - y[j])², its square root, or Σ |x[i] - y[j]|,    summed over the features
+
+Costs come from differences, which makes them safe from an offset that both series share.
+"""
 
 from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
-from softdtw.kernels import Metric
-from softdtw.kernels.cuda.arguments import Job, Operand, Sizes, sizes_of, unseal
+from softdtw.kernels import CostKind
+from softdtw.kernels.cuda.arguments import Inputs, Layout, Numbers, Outputs, Shape, Variant, Window
+from softdtw.kernels.cuda.cells import with_sign
+from softdtw.kernels.cuda.pairs import D_X, D_Y, Pair, X, Y, given, item_of
 from softdtw.kernels.cuda.strips import (
+    CHUNK,
     LAG,
     LANES,
-    Pair,
-    Strip,
-    columns_of,
-    numbered_strip,
-    start_of,
-    table_row,
+    anywhere,
+    columns_between,
+    open_strip,
     ticks_of,
 )
+from softdtw.kernels.cuda.tables import in_table, unstack
 
-EUCLIDEAN, L1 = tl.constexpr(Metric.EUCLIDEAN.value), tl.constexpr(Metric.L1.value)
+EUCLIDEAN, L1 = tl.constexpr(CostKind.EUCLIDEAN.value), tl.constexpr(CostKind.L1.value)
+CLEARED_AT_ONCE = tl.constexpr(4 * LANES.value)
 
 
 class Series(NamedTuple):
-    """Two series, or their tangents, or their gradients."""
-
-    x: Operand
-    y: Operand
-
-
-class Space(NamedTuple):
-    features: Any
-    metric: Any
-
-
-class Points(NamedTuple):
-    """Some time steps of one series. Feature f is at `address + f * stride`."""
+    """A pair's x or y, or a tangent of it. One that is not given has no steps."""
 
     address: Any
-    stride: Any
-    real: Any
+    length: Any
+    features: Any
 
 
 @triton.jit
-def open_space(space: Space) -> Space:
-    return Space(unseal(space.features).to(tl.int32), unseal(space.metric).to(tl.int32))
+def series_of(inputs: Inputs, shape: Shape, pair: Pair, INPUT: tl.constexpr) -> Series:
+    OF_X: tl.constexpr = (INPUT == X) | (INPUT == D_X)
+    steps = item_of(shape, pair.place, INPUT) * (shape.n if OF_X else shape.m)
+    length = tl.where(given(inputs[INPUT]), pair.n if OF_X else pair.m, 0)
+    return Series(inputs[INPUT] + steps * shape.features, length, shape.features)
 
 
 @triton.jit
-def points_of(series: Operand, pair: Pair, steps: tl.tensor, length: tl.tensor) -> Points:
-    address = start_of(series, pair.place) + steps * unseal(series.row_stride)
-    return Points(address, unseal(series.column_stride), (steps >= 0) & (steps < length))
-
-
-@triton.jit
-def tile_of(series: Series, pair: Pair, strip: Strip, columns: tl.tensor) -> tl.tuple:
-    """The points of x down a tile, and those of y across it."""
-    x = points_of(series.x, pair, strip.rows, pair.n)
-    return x, points_of(series.y, pair, columns, pair.m)
-
-
-@triton.jit
-def table_tile(
-    sizes: Sizes, pair: Pair, strip: Strip, table: Operand, columns: tl.tensor
-) -> tl.tuple:
-    """The addresses of a tile in a window's table, and which of them are the strip's."""
-    lane = tl.arange(0, LANES)[:, None]
-    times = columns[None, :] + (lane + strip.number * LAG)
-    begin, end = ticks_of(sizes, strip)
-    own = (times >= begin) & (times < end) & (strip.rows[:, None] >= 0)
-    return table.data + table_row(sizes, pair, strip, lane) + times, own
-
-
-@triton.jit
-def load_feature(space: Space, tile: tl.tuple, feature: tl.tensor) -> tl.tuple:
-    """One feature of a tile's x and y. Loops ask one ahead, so as not to wait for it."""
-    x, y = tile
-    feature = tl.minimum(feature, space.features - 1)
-    x_feature = tl.load(x.address + feature * x.stride, x.real, 0.0)
-    return x_feature, tl.load(y.address + feature * y.stride, y.real, 0.0)
-
-
-@triton.jit
-def differences(feature: tl.tuple, DTYPE: tl.constexpr, FINITE: tl.constexpr) -> tl.tensor:
-    """x - y. If `FINITE`, infinities count as 0: their cells are forbidden, and 0 × inf is NaN."""
-    x, y = feature
-    if FINITE:
-        x = tl.where(tl.abs(x) < float("inf"), x, 0.0)
-        y = tl.where(tl.abs(y) < float("inf"), y, 0.0)
-    return x.to(DTYPE)[:, None] - y.to(DTYPE)[None, :]
+def load_points(series: Series, steps: tl.tensor, features: tl.tensor) -> tl.tensor:
+    """Some features of some time steps; 0 where the series has none."""
+    real = (steps >= 0) & (steps < series.length) & (features < series.features)
+    return tl.load(series.address + steps.to(tl.int64) * series.features + features, real, 0.0)
 
 
 @triton.jit
 def signs(numbers: tl.tensor) -> tl.tensor:
-    return tl.where(numbers > 0, 1.0, tl.where(numbers < 0, -1.0, 0.0)).to(numbers.dtype)
+    return tl.where(numbers == 0, 0.0, with_sign(tl.full(numbers.shape, 1, numbers.dtype), numbers))
 
 
 @triton.jit
-def power_sums(space: Space, tile: tl.tuple, DTYPE: tl.constexpr, POWER: tl.constexpr) -> tl.tensor:
-    total = tl.zeros([LANES, LANES], DTYPE)
-    coming = load_feature(space, tile, 0)
-    for feature in range(space.features):
-        difference = differences(coming, DTYPE, False)
-        coming = load_feature(space, tile, feature + 1)
-        total += difference * difference if POWER == 2 else tl.abs(difference)
-    return total
+def reciprocal(distances: tl.tensor) -> tl.tensor:
+    """0 at the kink of the Euclidean cost, and so near to it that the result would overflow."""
+    smallest: tl.constexpr = 2.0**-126 if distances.dtype.is_fp32() else 2.0**-1022
+    return tl.where(distances >= smallest, 1.0 / distances, 0.0)
 
 
 @triton.jit
-def distances(space: Space, tile: tl.tuple, DTYPE: tl.constexpr) -> tl.tensor:
-    if space.metric == L1:
-        total = power_sums(space, tile, DTYPE, 1)
-    else:
-        total = power_sums(space, tile, DTYPE, 2)
-        if space.metric == EUCLIDEAN:
-            total = tl.sqrt(total)
-    return total
+def pinned(numbers: tl.tensor) -> tl.tensor:
+    """The same numbers. Without this, Triton would hold all 32 of a whole chunk in every lane."""
+    return tl.gather(numbers, tl.arange(0, LANES), 0)
 
 
 @triton.jit
-def slope_factors(space: Space, tile: tl.tuple, DTYPE: tl.constexpr) -> tl.tensor:
-    """The cost's slope in x is this times x - y or, for L1, times the sign of x - y."""
-    factors = tl.full([LANES, LANES], tl.where(space.metric == L1, 1.0, 2.0), DTYPE)
-    if space.metric == EUCLIDEAN:
-        squares = power_sums(space, tile, DTYPE, 2)
-        # The float32 root takes a subnormal for 0.
-        apart = squares > (1e-37 if DTYPE.is_fp32() else 0.0)
-        factors = tl.where(apart, tl.rsqrt(squares), 0.0)
-    return factors
-
-
-@triton.jit
-def distances_tangent(
-    space: Space, tile: tl.tuple, d_tile: tl.tuple, factors: tl.tensor
+def sum_over_features(
+    series: tl.tuple, rows: tl.tensor, columns: tl.tensor, TERM: tl.constexpr, factors: tl.tensor
 ) -> tl.tensor:
-    total = tl.zeros([LANES, LANES], factors.dtype)
-    for feature in range(space.features):
-        direction = differences(load_feature(space, tile, feature), factors.dtype, True)
-        if space.metric == L1:
-            direction = signs(direction)
-        total += direction * differences(load_feature(space, d_tile, feature), factors.dtype, True)
-    return factors * total
+    """A tile's sums of `TERM(factors, x - y, ...)`, for `series` that are x, y, x, y and so on.
+
+    Features are loaded `CHUNK` at a time, since those of one time step lie side by side.
+    """
+    total = tl.zeros([LANES, LANES], series[0].address.dtype.element_ty)
+    for first in range(0, series[0].features, CHUNK):
+        features, loaded = first + tl.arange(0, CHUNK)[None, :], ()
+        for k in tl.static_range(len(series)):
+            steps = columns if k % 2 else rows
+            loaded += (unstack(load_points(series[k], steps[:, None], features)),)
+        for _ in range(tl.minimum(series[0].features - first, CHUNK)):
+            differences = ()
+            for k in tl.static_range(0, len(series), 2):
+                differences += (pinned(loaded[k][0])[:, None] - loaded[k + 1][0][None, :],)
+            total += TERM(factors, differences)
+            loaded = [each[1:] + each[:1] for each in loaded]  # type: ignore[var-annotated]
+    return total
 
 
 @triton.jit
-def fill_costs(job: Job, space: Space, series: Series, tangents: Series, table: Operand) -> None:
-    """Some tiles of a strip's costs or, if `tangents` is not None, of how they move."""
-    DTYPE: tl.constexpr = table.data.dtype.element_ty
-    sizes, space = sizes_of(job), open_space(space)
-    pair, strip = numbered_strip(sizes, job, tl.program_id(0))
-    first, stop = columns_of(strip)
+def square(factors: tl.tensor, differences: tl.tuple) -> tl.tensor:
+    scaled = differences[0] * factors
+    return scaled * scaled
+
+
+@triton.jit
+def absolute(factors: tl.tensor, differences: tl.tuple) -> tl.tensor:
+    return tl.abs(differences[0])
+
+
+@triton.jit
+def square_tangent(factors: tl.tensor, differences: tl.tuple) -> tl.tensor:
+    return differences[0] * factors * differences[1]
+
+
+@triton.jit
+def absolute_tangent(factors: tl.tensor, differences: tl.tuple) -> tl.tensor:
+    return signs(differences[0]) * differences[1]
+
+
+@triton.jit
+def distances(
+    series: tl.tuple, rows: tl.tensor, columns: tl.tensor, squares: tl.tensor
+) -> tl.tensor:
+    """The roots of the `squares`. Those near the ends of their range are summed again, scaled."""
+    SINGLE: tl.constexpr = squares.dtype.is_fp32()
+    tiny, huge = squares < (2.0**-100 if SINGLE else 2.0**-900), squares == float("inf")
+    scale: tl.constexpr = 2.0**90 if SINGLE else 2.0**600
+    one = tl.full([LANES, LANES], 1, squares.dtype)
+    factors = tl.where(tiny, one * scale, tl.where(huge, one / scale, one))
+    if anywhere(tl.max((tiny | huge).to(tl.int32), 0)):
+        squares = sum_over_features(series, rows, columns, square, factors)
+    roots = tl.sqrt_rn(squares) if SINGLE else tl.sqrt(squares)
+    return roots * tl.where(tiny, one / scale, tl.where(huge, one * scale, one))
+
+
+@triton.jit
+def clear_words(workspace: tl.tensor, count: tl.tensor) -> None:
+    """All blocks together clear the words that the sweeps will poll."""
+    block = tl.program_id(1).to(tl.int64) * tl.num_programs(0) + tl.program_id(0)
+    stride = tl.num_programs(1).to(tl.int64) * tl.num_programs(0) * CLEARED_AT_ONCE
+    for first in range(block * CLEARED_AT_ONCE, count, stride):
+        words = first + tl.arange(0, CLEARED_AT_ONCE)
+        tl.store(workspace + words, 0, words < count)
+
+
+@triton.jit
+def clear(inputs: Inputs, outputs: Outputs, window: Window, variant: Variant) -> None:
+    """What comes before a sweep over a given matrix, in the place of `fill_costs`."""
+    clear_words(outputs.workspace, window.dirty_words)
+
+
+@triton.jit
+def fill_costs(
+    inputs: Inputs,
+    outputs: Outputs,
+    numbers: Numbers,
+    shape: Shape,
+    layout: Layout,
+    window: Window,
+    variant: Variant,
+) -> None:
+    """Some tiles of a strip's costs and of any tangent. It also clears, which saves a launch."""
+    clear_words(outputs.workspace, window.dirty_words)
+    strip = open_strip(inputs, numbers, shape, layout, window, tl.program_id(0), False)
+    pair, rows, lane = strip.pair, strip.rows, tl.arange(0, LANES)
+    series = series_of(inputs, shape, pair, X), series_of(inputs, shape, pair, Y)
+    cells = in_table(outputs, layout, strip, layout.parts.costs)
+    begin, end = ticks_of(window, strip)
+    first, stop = columns_between(strip, strip.enters, strip.leaves)
     for start in range(first + tl.program_id(1) * LANES, stop, tl.num_programs(1) * LANES):
-        columns = start + tl.arange(0, LANES)
-        tile = tile_of(series, pair, strip, columns)
-        if tangents is None:
-            found = distances(space, tile, DTYPE)
+        columns = start + lane
+        if numbers.cost == L1:
+            costs = sum_over_features(series, rows, columns, absolute, 1.0)
         else:
-            d_tile = tile_of(tangents, pair, strip, columns)
-            found = distances_tangent(space, tile, d_tile, slope_factors(space, tile, DTYPE))
-        cells, own = table_tile(sizes, pair, strip, table, columns)
-        tl.store(cells, found, own)
+            costs = sum_over_features(series, rows, columns, square, 1.0)
+            if numbers.cost == EUCLIDEAN:
+                costs = distances(series, rows, columns, costs)
+        times = (columns + LAG * strip.number)[None, :] + lane[:, None]
+        offsets = lane.to(tl.int64)[:, None] * cells.stride + times
+        own = (times >= begin) & (times < end)
+        tl.store(cells.origin + offsets, costs, own)
+        if variant.has_tangent:
+            both = series
+            both += series_of(inputs, shape, pair, D_X), series_of(inputs, shape, pair, D_Y)
+            if numbers.cost == L1:
+                d_costs = sum_over_features(both, rows, columns, absolute_tangent, 1.0)
+            else:
+                factors = tl.where(numbers.cost == EUCLIDEAN, reciprocal(costs), 2.0)
+                d_costs = sum_over_features(both, rows, columns, square_tangent, factors)
+            d_cells = in_table(outputs, layout, strip, layout.parts.d_costs)
+            tl.store(d_cells.origin + offsets, d_costs, own)

@@ -1,150 +1,200 @@
-"""The work space of a batch, and the order of the launches that go through it."""
+"""The order of a call's launches. What depends only on shapes and the rule is worked out once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from softdtw.kernels import Grid
-from softdtw.kernels.cuda.arguments import Job, Operand, Option, Sizes, operand, option, sealed
-from softdtw.kernels.cuda.backward import BACKWARD_RECORD, backward
+from softdtw.kernels import CostKind, Rule, Variables
+from softdtw.kernels.cuda import pair_per_thread, plan
+from softdtw.kernels.cuda.arguments import Inputs, Items, Outputs, Shape, Variant, Window
+from softdtw.kernels.cuda.backward import backward
+from softdtw.kernels.cuda.calls import (
+    Allocation,
+    Call,
+    Goal,
+    allocations_of,
+    numbers_of,
+    shape_of,
+    variant_of,
+)
+from softdtw.kernels.cuda.compiling import compiled, current_stream
+from softdtw.kernels.cuda.costs import CLEARED_AT_ONCE, clear, fill_costs
 from softdtw.kernels.cuda.ends import conclude
-from softdtw.kernels.cuda.forward import FORWARD_RECORD, Prices, forward
-from softdtw.kernels.cuda.handover import Checkpoints
-from softdtw.kernels.cuda.plan import CHUNK, LANES, Needs, ceil_div, plan_for
+from softdtw.kernels.cuda.forward import forward
+from softdtw.kernels.cuda.gradients import FEATURES, series_gradients
+from softdtw.kernels.cuda.plan import LANES, Needs, ceil_div, plan_for
 
-ONE_WARP = {"num_warps": 1, "num_stages": 1, "enable_fp_fusion": True}
-
-
-def scale_for(gamma: float) -> float:
-    """Costs times this are totals. The cap keeps usual costs below `FAR` at a vanishing γ."""
-    return min(1 / (gamma * math.log(2)), 1e170) if gamma > 0 else 1.0
-
-
-def batch_of(*given: object) -> tuple[int, int]:
-    shapes = [each.shape for each in given if isinstance(each, Tensor)]
-    return max(shape[0] for shape in shapes), max(shape[1] for shape in shapes)
+FEWEST_FOR_THREADS = 4096
+"""Fewer pairs than this, one to a thread, leave most of a large GPU idle."""
+MOST_BLOCKS_PER_STRIP = 4096
+REGISTERS = {forward: 128, pair_per_thread.values_by_thread: 168}
+"""So that 16 and 12 warps fit on a multiprocessor, for float32 without a tangent."""
 
 
-def layout_of(grid: Grid, device: torch.device) -> tuple[Option, Option, Option, bool]:
-    """The fields of a `Job` that come from the grid."""
+class Launch(NamedTuple):
+    run: Callable[..., None]
+    """Takes the inputs, the outputs, the `rest`, and `stream=`."""
+    rest: tuple[Any, ...]
+
+
+class Schedule(NamedTuple):
+    outputs: list[Allocation]
+    launches: Callable[[], Iterator[Launch]]
+    by_thread: bool = False
+
+
+def sweep(goal: Goal, wanted: Variables[bool], rule: Rule, inputs: tuple[Any, ...]) -> list[Any]:
+    """The `Outputs` for some `Inputs`. Both are plain sequences, which are quicker to make."""
+    x = inputs[0]
+    device, shapes = x.device, [None if each is None else each.shape for each in inputs]
+    schedule = schedule_for(goal, wanted, rule, x.dtype, device, *shapes)
+    if schedule.by_thread:
+        inputs = (*map(_items_last, inputs[:2]), *inputs[2:])
+    found: list[Any] = [None] * len(Outputs._fields)
+    for field, shape, dtype, zeroed in schedule.outputs:
+        found[field] = (x.new_zeros if zeroed else x.new_empty)(shape, dtype=dtype)
+    outputs, stream = tuple(found), current_stream(device)
+    for run, rest in schedule.launches():
+        run(inputs, outputs, *rest, stream=stream)
+    return found
+
+
+def _items_last(series: Tensor) -> Tensor:
+    return series.view(-1, series.shape[-2] * series.shape[-1]).T.contiguous()
+
+
+@lru_cache(maxsize=1024)
+def schedule_for(
+    goal: Goal,
+    wanted: Variables[bool],
+    rule: Rule,
+    dtype: torch.dtype,
+    device: torch.device,
+    *shapes: torch.Size | None,
+) -> Schedule:
+    call = Call(goal, wanted, rule, dtype, device, Inputs(*shapes))
+    batch, shape = shape_of(call.shapes)
+    if _suits_threads(call, math.prod(batch), shape):
+        return _by_threads(call, batch, shape)
+    return _by_strips(call, batch, shape)
+
+
+def compiled_for(kernel: Any, variant: Variant, dtype: torch.dtype, device: torch.device) -> Any:
+    limited = dtype == torch.float32 and not variant.has_tangent
+    return compiled(kernel, variant, dtype, device, REGISTERS.get(kernel) if limited else None)
+
+
+def _launcher(call: Call, kernel: Any, variant: Variant, *grid: int) -> Callable[..., None]:
+    return compiled_for(kernel, variant, call.dtype, call.device)[(*grid, 1, 1)[:3]]
+
+
+def _clearing(device: torch.device, window: Window) -> Launch:
+    blocks = ceil_div(window.dirty_words, 8 * CLEARED_AT_ONCE.value)
+    kernel = compiled_for(clear, Variant(), torch.float32, device)
+    return Launch(kernel[blocks, 1, 1], (window, Variant()))
+
+
+def probe(device: torch.device) -> None:
+    """Compile and launch the smallest kernel, which raises if Triton cannot use the device."""
+    run, rest = _clearing(device, Window(0, 0, 0, 0, 0, 0, False, dirty_words=1))
+    inputs, outputs = (None,) * len(Inputs._fields), (None,) * (len(Outputs._fields) - 1)
+    workspace = torch.empty(1, dtype=torch.int64, device=device)
+    run(inputs, (*outputs, workspace), *rest, stream=current_stream(device))
+
+
+def _suits_threads(call: Call, count: int, shape: Shape) -> bool:
+    rule = call.rule
     return (
-        option(grid.x_lengths, torch.int64, device),
-        option(grid.y_lengths, torch.int64, device),
-        option(grid.band, torch.int32, device),
-        bool(grid.subsequence),
+        call.goal == Goal.VALUE
+        and count >= FEWEST_FOR_THREADS
+        and 0 < shape.features <= pair_per_thread.FEATURES.value
+        and (call.dtype, rule.cost) == (torch.float32, CostKind.SQEUCLIDEAN)
+        and not (rule.open_start or rule.open_end or variant_of(call).general)
+        and FEWEST_FOR_THREADS * 8 * max(shape.n, shape.m) <= plan.RUN_BYTES
     )
 
 
-class Sweep:
-    """A pass forward through `[p, q]` pairs of n × m cells and, if it `returns`, a pass back.
+def _by_threads(call: Call, batch: tuple[int, ...], shape: Shape) -> Schedule:
+    count, columns = math.prod(batch), shape.m + pair_per_thread.COLUMNS.value
+    run = LANES * min(ceil_div(count, LANES), ceil_div(plan.RUN_BYTES, 8 * columns * LANES))
+    items = Items(math.prod(call.shapes.x[:-2]), math.prod(call.shapes.y[:-2]))
+    numbers, variant = numbers_of(call, shape), variant_of(call)
 
-    A subclass says where costs come from and where mass goes, by setting the four attributes below.
-    With `moving`, a tangent is carried along. `table_bytes` is what a subclass keeps for each cell
-    of a window; without tables there is a single window.
-    """
+    def launches() -> Iterator[Launch]:
+        for first in range(0, count, run):
+            window = Window(first, min(run, count - first), 0, 0, 0, 0, False, 0)
+            blocks = ceil_div(window.pairs, LANES)
+            launcher = _launcher(call, pair_per_thread.values_by_thread, variant, blocks)
+            yield Launch(launcher, (numbers, shape, items, window, variant))
 
-    prices: Prices
-    tangents: Prices | None = None
-    alignment: Operand
-    d_alignment: Operand | None = None
+    return Schedule(allocations_of(call, batch, shape, run * columns), launches, by_thread=True)
 
-    def __init__(
-        self,
-        like: Tensor,
-        shape: tuple[int, int, int, int],
-        grid: Grid,
-        returns: bool,
-        moving: bool,
-        table_bytes: int = 0,
-    ) -> None:
-        self.like, self.shape, self.layout = like, shape, layout_of(grid, like.device)
-        self.scale, self.soft = scale_for(grid.gamma), bool(grid.gamma > 0)
-        self.returns, self.moving, self.staged = returns, moving, table_bytes > 0
-        p, q, n, m = shape
-        self.channels = channels = 2 if moving else 1
-        shares_per_cell = 2 * channels if returns else 0
-        needs = Needs(
-            per_position=16 * channels + LANES * (shares_per_cell * like.itemsize + table_bytes),
-            per_column=16 * channels,
-            per_checkpoint=8 * channels * FORWARD_RECORD.value if returns else 0,
-            windowed=self.staged,
-        )
-        self.plan = plan = plan_for(n, m, m if grid.band is None else grid.band_width, needs)
-        self.pairs = ceil_div(p * q, ceil_div(p * q, plan.pairs_per_run))
-        self.cells = self.pairs * plan.positions * LANES
-        self.values = like.new_empty((p, q), dtype=torch.float64)
-        self.shares = like.new_empty(self.cells * shares_per_cell)
-        self.strip_warps = like.new_zeros((p, q, plan.strips if returns else 0))
 
-        # One fill clears all that the sweeps poll. Even sizes keep each part aligned.
-        edge_words = CHUNK + self.pairs * channels * plan.positions
-        end_words = self.pairs * channels * (m + m % 2)
-        words = like.new_zeros(2 * (edge_words + end_words), dtype=torch.int64)
-        self.down_edges, self.up_edges, self.ends, self.seeds = words.split_with_sizes(
-            (edge_words, edge_words, end_words, end_words)
-        )
+def _by_strips(call: Call, batch: tuple[int, ...], shape: Shape) -> Schedule:
+    """A run of pairs goes forward through its windows, and repeats them on its way back."""
+    rule, wanted, count = call.rule, call.wanted, math.prod(batch)
+    of_series, variant = call.shapes.y is not None, variant_of(call)
+    to_series = of_series and (wanted.x or wanted.y)
+    needs_backward = call.goal not in (Goal.VALUE, Goal.END_VALUES)
+    keeps_costs = to_series and rule.cost == CostKind.EUCLIDEAN
+    needs = Needs(call.dtype.itemsize, of_series, needs_backward, variant.has_tangent, keeps_costs)
+    # Whatever the lengths, one radius bounds the columns that neighbouring rows share.
+    narrow = rule.radius >= 0 and call.shapes.radii is None and rule.slope[0] <= rule.slope[1]
+    shared_columns = 2 * rule.radius + 2 if narrow else shape.m
+    layout, ticks, run, words = plan_for(count, shape.n, shape.m, shared_columns, needs)
+    numbers, last = numbers_of(call, shape), ceil_div(layout.finish, ticks) - 1
 
-        # A pass that is never repeated overwrites one record for each strip.
-        in_place = plan.strips if plan.windows > 1 else 0, 1
-        self.record_strides = (plan.checkpoints, plan.checkpoint_stride) if returns else in_place
-        size = self.pairs * channels * self.record_strides[0] * FORWARD_RECORD.value
-        self.records = like.new_empty(size, dtype=torch.float64)
-        size = self.pairs * channels * in_place[0] * BACKWARD_RECORD.value
-        self.carried = Checkpoints(like.new_empty(size), *sealed(*in_place, 0, 0))
+    tiles = min(ceil_div(min(layout.pitch, shape.m), LANES), MOST_BLOCKS_PER_STRIP)
+    owners = wanted.x * (layout.strips + 1) + wanted.y * ceil_div(shape.m, LANES)
+    owners *= ceil_div(shape.features, FEATURES.value)
+    run = min(run, (2**31 - 1) // max(owners, 1))
+    has_series_tangent = call.shapes.d_x is not None or call.shapes.d_y is not None
+    # Only a backward sweep that can recompute has a forward cell in it.
+    recomputable = call.dtype == torch.float32 and not variant.has_tangent
+    back = variant if recomputable else variant._replace(soft=False, general=True)
 
-    def priced(self, cost: Tensor, penalty: Tensor | None) -> Prices:
-        return Prices(operand(cost), option(penalty, self.like.dtype, cost.device))
+    def launch(kernel: Any, variant: Variant, window: Window, *grid: int) -> Launch:
+        launcher = _launcher(call, kernel, variant, *grid)
+        return Launch(launcher, (numbers, shape, layout, window, variant))
 
-    def warps(self) -> Tensor:
-        return self.strip_warps.sum(-1)
+    def go_forward(window: Window) -> Iterator[Launch]:
+        tasks = window.pairs * layout.slots
+        if of_series:
+            yield launch(fill_costs, Variant(has_tangent=has_series_tangent), window, tasks, tiles)
+        else:
+            yield _clearing(call.device, window)
+        yield launch(forward, variant, window, tasks)
 
-    def fill(self, job: Job, pairs: int) -> None:
-        """Make the costs of a window ready."""
+    def go_backward(window: Window) -> Iterator[Launch]:
+        yield launch(backward, back, window, window.pairs * layout.slots)
+        if to_series:
+            own = Variant(has_tangent=variant.has_tangent)
+            yield launch(series_gradients, own, window, window.pairs * owners)
 
-    def run(self, drain: Callable[[Job, int], None] | None = None) -> None:
-        """Sweep every pair. `drain` sees each window's mass before the next overwrites it."""
-        count, last = self.values.numel(), self.plan.windows - 1
-        for first in range(0, count, self.pairs):
-            pairs = min(self.pairs, count - first)
-            jobs = [self._job(first, pairs, window) for window in range(last + 1)]
-            for window, job in enumerate(jobs):
-                if first or window:
-                    self.down_edges.zero_()
-                self._go_down(job, pairs, window, self.returns and window == last)
-            conclude[(pairs,)](
-                job, self.ends, self.seeds, self.values, self.scale, self.soft, self.moving,
-                **ONE_WARP,
-            )  # fmt: skip
-            for window in range(last, -1, -1) if self.returns else ():
-                if window < last:
-                    self.down_edges.zero_()
-                    self._go_down(jobs[window], pairs, window, keep_shares=True)
-                if first or window < last:
-                    self.up_edges.zero_()
-                self._go_up(jobs[window], pairs)
-                if drain:
-                    drain(jobs[window], pairs)
+    def window_of(first: int, number: int, turns_back: bool) -> Window:
+        times = number * ticks, min((number + 1) * ticks, layout.finish)
+        checkpoints = (number, number + 1) if needs_backward else (0, 0)
+        # The marks of spoiled pairs follow the polled words, and last for a whole run.
+        fresh = number == 0 and (last == 0 or not turns_back)
+        dirty_words = layout.parts.ends if fresh else layout.parts.spoiled
+        return Window(first, min(run, count - first), *times, *checkpoints, turns_back, dirty_words)
 
-    def _job(self, first: int, pairs: int, window: int) -> Job:
-        plan, (_, q, n, m) = self.plan, self.shape
-        start = window * plan.window
-        times = start, min(start + plan.window, plan.finish), plan.finish
-        sizes = sealed(n, m, pairs, plan.strips, plan.slots, plan.pitch, plan.positions, *times)
-        return Job._make((Sizes(*sizes), *sealed(first, q), *self.layout, self.staged))
+    def launches() -> Iterator[Launch]:
+        for first in range(0, count, run):
+            for number in range(last if needs_backward else last + 1):
+                yield from go_forward(window := window_of(first, number, False))
+            if not needs_backward:
+                yield launch(conclude, Variant(), window, window.pairs)
+                continue
+            for number in range(last, -1, -1):
+                yield from go_forward(window := window_of(first, number, True))
+                yield from go_backward(window)
 
-    def _go_down(self, job: Job, pairs: int, window: int, keep_shares: bool) -> None:
-        around = (window, window + 1) if self.returns else (0, 0)
-        checkpoints = Checkpoints(self.records, *sealed(*self.record_strides, *around))
-        self.fill(job, pairs)
-        forward[(pairs * self.plan.slots,)](
-            job, self.prices, self.tangents, self.scale, self.down_edges, self.ends, checkpoints,
-            self.shares, keep_shares, self.soft, **ONE_WARP,
-        )  # fmt: skip
-
-    def _go_up(self, job: Job, pairs: int) -> None:
-        backward[(pairs * self.plan.slots,)](
-            job, self.shares, self.values, self.up_edges, self.seeds, self.carried,
-            self.alignment, self.d_alignment, self.strip_warps, **ONE_WARP,
-        )  # fmt: skip
+    usual = last == 0 and run == count
+    outputs = allocations_of(call, batch, shape, words)
+    # The usual few launches are made ready once. A long pair's many are not worth keeping.
+    return Schedule(outputs, list(launches()).__iter__ if usual else launches)
