@@ -18,10 +18,11 @@ test: .venv/has-test
 benchmark: .venv/has-benchmarks
 	$(BIN)/python -m benchmarks.cpu
 
-# Installs nothing: it uses the Python on the path, which needs torch, numba, pytest and hypothesis.
+# Installs nothing: it uses the Python on the path, which needs this package's `test` extra.
 gpu-check:
 	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU')"
-	$(PYTHON) -m pytest -q -m gpu; tests=$$?; $(PYTHON) -m benchmarks.gpu && exit $$tests
+	$(PYTHON) -m pytest -q -m gpu && $(PYTHON) -m tests.support.triton_cases; tests=$$?; \
+	$(PYTHON) -m benchmarks.gpu && exit $$tests
 
 .venv/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

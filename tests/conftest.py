@@ -7,9 +7,9 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.support.ptxsim import switch
+
 HAS_GPU = torch.cuda.is_available()
-if not HAS_GPU:
-    os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile(
     "quick",
@@ -23,12 +23,7 @@ settings.register_profile("long", settings.get_profile("quick"), max_examples=40
 settings.load_profile("quick")
 
 PRETEND = "tests.support.fake_cuda"
-CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not HAS_GPU:
-        pytest.skip("needs a CUDA device")
+GPU = pytest.param("cuda" if HAS_GPU else "ptxsim", marks=pytest.mark.gpu)
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +33,7 @@ def seed():
 
 @pytest.fixture
 def device(request):
-    """The CPU and any CUDA device or, with `--pretend`, a pretend one."""
+    """The CPU and any CUDA device; with `--pretend` a pretend one, and with `--ptxsim` that."""
     yield from _opened(request)
 
 
@@ -58,6 +53,10 @@ def device_log(request):
 
 
 def _opened(request):
+    if request.param == "ptxsim":
+        request.getfixturevalue("simulator")
+        yield torch.device("cpu")
+        return
     pretend = request.config.option.pretend
     with importlib.import_module(PRETEND).pretend(request.param) if pretend else nullcontext():
         yield torch.device(request.param)
@@ -65,6 +64,7 @@ def _opened(request):
 
 def pytest_addoption(parser):
     parser.addoption("--pretend", action="store_true", help="test on pretend CUDA and MPS devices")
+    parser.addoption("--ptxsim", action="store_true", help="simulate a GPU for every device test")
 
 
 def pytest_configure(config):
@@ -73,9 +73,10 @@ def pytest_configure(config):
 
 
 def pytest_generate_tests(metafunc):
-    pretend, real = metafunc.config.option.pretend, [CUDA] * HAS_GPU
+    pretend, real = metafunc.config.option.pretend, [GPU] * HAS_GPU
+    gpu = [GPU] if metafunc.config.option.ptxsim else real
     devices = {
-        "device": ["cuda"] if pretend else ["cpu", *real],
+        "device": ["cuda"] if pretend else ["cpu", *gpu],
         "accelerator": ["cuda", "mps"] if pretend else real + ["mps"] * torch.mps.is_available(),
     }
     for name in devices.keys() & metafunc.fixturenames:
@@ -93,19 +94,25 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(reason=marker.args[0]))
 
 
-@pytest.fixture(params=["cpu"])
-def backend(request, monkeypatch):
-    """The device that reaches each set of kernels. The interpreter is slow: keep inputs small."""
-    if request.param != "interpreter":
-        return torch.device(request.param)
-    pytest.importorskip("triton")
-    from softdtw.core import operators
-    from softdtw.kernels import cuda
-    from tests.support.triton_interpreter import hasten
+@pytest.fixture
+def simulator():
+    """Sends CPU tensors through the compiled GPU kernels, and gives the simulator's settings."""
+    if reason := switch.obstacle():
+        pytest.skip(reason)
+    with switch.simulated() as found:
+        yield found
 
-    hasten(monkeypatch)
-    monkeypatch.setattr(operators, "sweeps_for", lambda device: cuda)
-    return torch.device("cpu")
+
+@pytest.fixture(params=[GPU])
+def gpu(request):
+    """The device that reaches the GPU kernels: a real one, or else the CPU under the simulator."""
+    yield from _opened(request)
+
+
+@pytest.fixture(params=["cpu", GPU])
+def backend(request):
+    """The device that reaches each set of kernels. The simulator is slow: keep inputs small."""
+    yield from _opened(request)
 
 
 @pytest.fixture(scope="session")

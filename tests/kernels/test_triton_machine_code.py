@@ -1,58 +1,55 @@
-"""What the compiler makes of every kernel variant. No GPU is needed."""
-
-import json
-import subprocess
-import sys
-from pathlib import Path
+"""What the compiler makes of the kernels for float32 input."""
 
 import pytest
 
 pytest.importorskip("triton")
 
-from tests.support.machine_code import count
-
-OUT_OF_REGISTERS = {"forward f64 soft tangent"}
-
-
-@pytest.mark.parametrize("capability", [80, 90])
-def test_machine_code(capability):
-    command = [sys.executable, "-m", "tests.support.machine_code", str(capability), "--json"]
-    # That also fails for a grid past CUDA's limits, or a launcher that reads a tensor.
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
-    assert done.returncode == 0, done.stderr
-    survey = json.loads(done.stdout)
-
-    assert not survey["recompiled"], "a new length, batch, γ, option or address compiles again"
-    names = [kernel["name"] for kernel in survey["kernels"]]
-    assert len(names) == len(set(names)) == 27
-    for kernel in survey["kernels"]:
-        name, loops = kernel["name"], kernel["loops"]
-        assert "f32" not in kernel["floats"], f"{name} gets γ in float32"
-        if name not in OUT_OF_REGISTERS:
-            # The short loops are searches, which a block makes once, before its work.
-            working = [loop for loop in loops if count(loop, "") >= 40]
-            assert not any(count(loop, "LDL", "STL") for loop in working), f"{name} spills"
-        main = max(loops, key=lambda loop: count(loop, ""))
-        if name.startswith(("forward", "backward")):
-            check_chunk(name, main)
-            check_waits(name, loops)
-        if name.startswith("crowd"):
-            assert not count(main, "BAR", "LDS", "STS", "SHFL"), name
+from softdtw.kernels.cuda import launch, pair_per_thread
+from softdtw.kernels.cuda.plan import CHUNK
+from tests.support import machine_code
+from tests.support.machine_code import FLOAT32_VARIANTS, FLOAT64, SPILLS, count
 
 
-def check_chunk(name, loop):
-    """Eight ticks share one trip through shared memory, for the costs or mass, and one send."""
-    channels = 2 if "tangent" in name else 1
-    assert count(loop, "BAR") <= channels, name
-    assert count(loop, "LDS", "STS") <= 16 * channels, name
-    assert 16 * channels <= count(loop, "SHFL") <= 32 * channels, name
-    assert count(loop, "ATOMG.E.EXCH.64") == count(loop, "ATOM", "REDG", "RED.") == channels, name
-    assert not count(loop, "MEMBAR", "CCTL"), name
+def variants_of(*kernels):
+    every = [(kernel, variant) for kernel in kernels for variant in FLOAT32_VARIANTS[kernel]]
+    names = [machine_code.name_of(*each) for each in every]
+    return pytest.mark.parametrize(("kernel", "variant"), every, ids=names)
 
 
-def check_waits(name, loops):
-    """Each wait reads whole words past the cache on every turn, and the warp leaves as one."""
-    waits = [loop for loop in loops if count(loop, "REDUX") and count(loop, "") < 40]
-    assert len(waits) == (2 if "tangent" in name else 1), name
-    for wait in waits:
-        assert count(wait, "LDG") == count(wait, "LDG.E.64.STRONG") == 1, name
+@variants_of(*FLOAT32_VARIANTS)
+def test_no_loop_has_float64_and_no_inner_loop_spills(gpu, kernel, variant):
+    code = machine_code.read(kernel, variant, gpu)
+    assert code.working_loops()
+    assert not any(count(loop, *FLOAT64) for loop in code.loops)
+    assert not any(count(loop, *SPILLS) for loop in code.working_loops())
+
+
+@pytest.mark.parametrize("variant", machine_code.PLAIN, ids=["soft", "hard"])
+def test_a_forward_tick_has_80_instructions_and_16_warps_fit(gpu, variant):
+    code = machine_code.read(launch.forward, variant, gpu)
+    small_penalties, any_penalties = code.working_loops()
+    assert small_penalties.total() <= 70 * CHUNK and any_penalties.total() <= 80 * CHUNK
+    assert 16 * 32 * code.registers <= 65536
+
+
+@variants_of(launch.forward, launch.backward)
+def test_ticks_stay_in_registers_and_strips_hand_over_without_fences(gpu, kernel, variant):
+    code, channels = machine_code.read(kernel, variant, gpu), 2 if variant.has_tangent else 1
+    for loop in code.working_loops():
+        # A chunk's costs, or its results, make one trip through shared memory.
+        assert count(loop, "BAR") <= 3 and count(loop, "LDS", "STS") <= 16 * channels
+        assert 16 * channels <= count(loop, "SHFL") <= 42 * channels
+    assert not any(count(loop, "MEMBAR", "CCTL", "ATOM", "RED.", "REDG") for loop in code.loops)
+    sending = [loop for loop in code.loops if count(loop, "STG.E.64.STRONG")]
+    assert sending and all(count(loop, "STG.E.64.STRONG") == channels for loop in sending)
+    # Each wait reads whole words past the cache on every turn.
+    waits = [
+        loop for loop in code.inner_loops if loop.total() < 40 and count(loop, "LDG.E.64.STRONG")
+    ]
+    assert len(waits) == channels * len(sending)
+
+
+@variants_of(pair_per_thread.values_by_thread)
+def test_threads_with_a_pair_each_share_nothing(gpu, kernel, variant):
+    (loop,) = machine_code.read(kernel, variant, gpu).working_loops()
+    assert not count(loop, "BAR", "LDS", "STS", "SHFL")
