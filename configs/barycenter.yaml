@@ -1,9 +1,8 @@
-# Average a set under soft-DTW. Real data: --data.path DATA/quickdraw/raw/hand.ndjson
+# Average a set under SoftDTWLoss(). Real data: --data.path DATA/quickdraw/raw/hand.ndjson
 model:
   class_path: experiments.barycenter.model.Barycenter
   init_args:
     metric: soft_dtw
-    gamma: 0.3
 data:
   class_path: experiments.barycenter.data.Members
 trainer:

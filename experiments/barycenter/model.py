@@ -22,25 +22,25 @@ class Barycenter(Experiment):
 
     Args:
         metric: Gromov-DTW averages the members' shapes, however each is turned or mirrored.
-        gamma: the temperature.
-        divergence: take out the loss's bias. The result is sharper, but jagged if the members
-            have little in common.
+        gamma: the temperature; by default the loss module's own.
+        divergence: as in `SoftDTWLoss`. Gromov-DTW is plain unless this is true.
         learning_rate: Adam's.
     """
 
     def __init__(
         self,
         metric: Literal["soft_dtw", "gromov_dtw"] = "soft_dtw",
-        gamma: float = 1.0,
-        divergence: bool = False,
+        gamma: float | None = None,
+        divergence: bool | None = None,
         learning_rate: float = 0.03,
     ) -> None:
         super().__init__()
         self.gromov, self.learning_rate = metric == "gromov_dtw", learning_rate
+        options: dict[str, Any] = {} if gamma is None else {"gamma": gamma}
         self.loss = (
-            softdtw.nn.GromovDTWLoss(gamma, divergence, starts=2, tol=1e-2)
+            softdtw.nn.GromovDTWLoss(divergence=bool(divergence), starts=2, tol=1e-2, **options)
             if self.gromov
-            else softdtw.nn.SoftDTWLoss(gamma, divergence)
+            else softdtw.nn.SoftDTWLoss(divergence=divergence, **options)
         )
 
     def build(self, data: Members) -> None:

@@ -15,10 +15,15 @@ from experiments.tables import fit, print_header, print_row
 def losses(run: Any) -> list[float]:
     """The run's own loss at its start, its result, the plain mean and the library's barycenter."""
     model, members = run.model.cpu(), run.datamodule.scaled
-    if model.gromov:
-        solved = softdtw.gromov_barycenter(members, gamma=model.loss.gamma).series
+    loss = model.loss.shown_options()
+    if model.gromov:  # the plain minimum, which is what the experiment seeks too
+        solved = softdtw.gromov_barycenter(
+            members, gamma=loss["gamma"], by_arc=False, robust=False, tol=1e-3
+        ).series
     else:
-        solved = softdtw.barycenter(members, model.loss.gamma, model.loss.divergence)
+        solved = softdtw.barycenter(
+            members, loss["gamma"], loss["divergence"], warp_penalty=loss["warp_penalty"]
+        )
     baselines = [model.objective(each, members) for each in (torch.stack(members).mean(0), solved)]
     return [run.results["start_loss"], run.results["loss"], *baselines]
 

@@ -4,9 +4,11 @@ import numpy as np
 from torch import Tensor
 
 from softdtw.averaging.centers import improved_centers, uses_dba
-from softdtw.averaging.gromov import embedded, gromov_centres, member_spaces, resampled
+from softdtw.averaging.gromov_rounds import Rounds, improved_center
+from softdtw.averaging.mds import embedded
 from softdtw.averaging.members import Members, checked_members, checked_start
 from softdtw.averaging.resampling import by_time
+from softdtw.averaging.shapes import member_spaces, stretched
 from softdtw.averaging.small import on_device
 from softdtw.core.checks import check_count
 from softdtw.core.inputs import Batch, Lengths, Series, as_set
@@ -95,25 +97,22 @@ class GromovTask(SeriesTask):
         self.device = space.device
 
     def _matrices(self, centers: Batch) -> Tensor:
-        return resampled(space_of(centers, self.within, self.rescale, "init"), self.length)
+        return stretched(space_of(centers, self.within, self.rescale, "init"), self.length)
 
     def _points(self, matrices: Tensor) -> Tensor:
         features = self.space.values.shape[-1]
         return embedded(matrices, features, self.squared).to(self.space.dtype)
 
     def member_centers(self, indices: Tensor) -> Tensor:
-        return self._points(resampled(self.space.select(indices), self.length))
+        return self._points(stretched(self.space.select(indices), self.length))
 
     def given_centers(self, init: Batch) -> Tensor:
         return self._points(self._matrices(init).to(self.space.values.device))
 
     def improved(self, centers: Tensor, labels: Tensor, seeds: bool) -> Tensor:
-        matrices = gromov_centres(
-            self.space,
-            labels,
-            self._matrices(Batch(centers, None)),
-            gamma=self.gromov.gamma,
-            band=self.gromov.search.band,
-            max_iter=_GROMOV_PASSES,
-        )
+        rounds = Rounds(self.gromov.gamma, self.gromov.search.band, _GROMOV_PASSES)
+        matrices = self._matrices(Batch(centers, None))
+        for k, matrix in enumerate(matrices):
+            own = self.space.select(labels == k)
+            matrices[k] = improved_center(own, own.size.new_ones(len(own.size)), matrix, rounds)[0]
         return self._points(matrices)

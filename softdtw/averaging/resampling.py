@@ -46,9 +46,10 @@ def by_time(series: Batch, length: int) -> Tensor:
     return _at(series, _evenly(series, length) * (series.counts() - 1)[..., None])
 
 
-def by_arc(series: Batch, length: int) -> Tensor:
-    """`resample` along the curve."""
-    strides = torch.linalg.vector_norm(series.filled().double().diff(dim=-2), dim=-1)
+def by_arc(series: Batch, length: int, strides: Tensor | None = None) -> Tensor:
+    """`resample` along the curve, or along one with these `[..., time - 1]` strides."""
+    if strides is None:
+        strides = torch.linalg.vector_norm(series.filled().double().diff(dim=-2), dim=-1)
     arc = pad(strides.where(series.mask()[..., 1:], 0), (1, 1)).cumsum(-1)
     wanted = _evenly(series, length) * arc[..., -1:]
     # The last step that has not gone past each place, so that the stride from it is not a pause.

@@ -86,7 +86,7 @@ def _solve_long(
 
     def with_guide(usual: Tensor, guide: Tensor) -> Tensor:
         # The padding's landmarks must not draw the last steps back.
-        guide = pad(guide, (0, 0, 0, 1)).cummax(2).values
+        guide = pad(guide, (0, 1, 0, 1)).cummax(2).values
         steps = _THINNING * (guide.shape[2] - 1) + 1
         guide = interpolate(guide, (steps, 2), mode="bilinear", align_corners=True)
         return torch.cat([guide[:, :, : usual.shape[2]], usual[:, :1]], 1)

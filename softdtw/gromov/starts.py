@@ -42,16 +42,16 @@ def arc_lengths(space: Space) -> Tensor:
 
 
 def landmarks_along(alignment: Tensor) -> tuple[Tensor, Tensor]:
-    """`[pairs, 1, n, 2]` and `[pairs, 1, m, 2]`, which lead back to about this alignment.
+    """`[pairs, 1, n, 1]` and `[pairs, 1, m, 1]`, which lead back to about this alignment.
 
-    Each step gets the mean of the antidiagonals on which it is visited, as a fraction of all.
+    Each step gets the mean of the antidiagonals on which it is visited.
     """
-    n, m = alignment.shape[1:]
+    steps = torch.arange(max(alignment.shape[1:]), device=alignment.device, dtype=torch.float64)
+    powers = torch.stack([torch.ones_like(steps), steps], 1)
 
     def of_rows(table: Tensor) -> Tensor:
-        steps = torch.arange(max(n, m), device=table.device, dtype=table.dtype)
-        partners = (table * steps[: table.shape[2]]).sum(2) / table.sum(2).clamp_min(1e-30)
-        return pad((steps[: table.shape[1]] + partners)[:, None, :, None], (0, 1))
+        visits, partners = (table.double() @ powers[: table.shape[2]]).unbind(2)
+        return (steps[: table.shape[1]] + partners / visits.clamp_min(1e-30))[:, None, :, None]
 
     return of_rows(alignment), of_rows(alignment.mT)
 

@@ -11,6 +11,7 @@ from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
 from softdtw.gromov.chunk import MAX_ITER, STARTS, TOL, Search
 from softdtw.gromov.inputs import Distance, Rescale, check_rescale, per_side, read_pair
 from softdtw.nn.base import Loss, check_options
+from softdtw.nn.defaults import GAMMA
 from softdtw.nn.inputs import batched, mean_length, with_gaps, without_masked
 
 
@@ -18,7 +19,8 @@ class GromovDTWLoss(Loss):
     """Gromov-DTW between `[batch, n, features]` and `[batch, m, other features]`.
 
     Args:
-        gamma: the temperature. An `nn.Parameter` is trained with the model.
+        gamma: the temperature. An `nn.Parameter` is trained with the model. From about 1 on, the
+            divergence rewards an uncertain model for a sawtooth.
         divergence: use `gromov_dtw_divergence`, which is 0 at `x == y`, rather than `gromov_dtw`.
         reduction: `"mean"` or `"sum"` over the pairs, or `"none"`.
         rescale: as in `gromov_dtw`, but by default a stray step does not set a series' scale.
@@ -35,7 +37,7 @@ class GromovDTWLoss(Loss):
 
     def __init__(
         self,
-        gamma: float | Tensor = 1.0,
+        gamma: float | Tensor = GAMMA,
         divergence: bool = True,
         reduction: str = "mean",
         *,

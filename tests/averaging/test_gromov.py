@@ -1,13 +1,22 @@
 import math
+from functools import partial
 
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.gromov_reference import disguised, walks
-from softdtw import gromov_alignment, gromov_barycenter, gromov_dtw
-from softdtw.averaging.gromov import _round, gromov_centres, member_spaces, resampled
+import softdtw.files
+from benchmarks.gromov_reference import disguised, loops, walks
+from softdtw import gromov_alignment, gromov_barycenter, gromov_dtw, resample
+from softdtw.core import chunks
 from tests.support import reference
+
+PUBLISHED = {"by_arc": False, "robust": False, "tol": 1e-3}
+
+
+def roughness(curve):
+    """How sharply it turns: the root-mean-square second difference, over the first."""
+    return curve.diff(2, 0).norm() / curve.diff(1, 0).norm()
 
 
 @pytest.mark.parametrize(
@@ -38,24 +47,43 @@ def test_one_round_is_the_closed_form_update():
     own /= own.amax((1, 2), keepdim=True)
     sums = torch.einsum("s,sij,sjl,skl->ik", weights, plans, own, plans)
     expected = sums / torch.einsum("s,sij,skl->ik", weights, plans, plans)
-    found = gromov_barycenter(members, 7, weights=weights, init=start, max_iter=1).distances
+    found = gromov_barycenter(members, 7, 2, 0.0, weights, init=start, max_iter=1, **PUBLISHED)[1]
     torch.testing.assert_close(found, expected.fill_diagonal_(0))
 
 
-def test_a_round_reports_the_distortion_of_the_centre_and_not_of_its_stand_in():
-    series = walks(3, 9, 2).double()
-    members, noise = member_spaces(series, None, "sqeuclidean", True), torch.rand(1, 9, 9).double()
-    centre = resampled(members.select(slice(1)), 9) + 0.3 * (noise + noise.mT) * (1 - torch.eye(9))
-    objective, _ = _round(members, torch.zeros(3).long(), torch.ones(3).double(), centre, 0.0, 0)
-    own = reference.cost_table(series, series)
-    own /= own.amax((1, 2), keepdim=True)
-    torch.testing.assert_close(objective[0], (centre - own).square().sum())  # band 0: no warping
+@pytest.mark.parametrize("distance", ["sqeuclidean", "euclidean"])
+def test_odd_members_units_and_pauses_do_not_change_the_average(distance):
+    shape = loops(1, 100)[0].double()
+    usual = [shape @ (torch.eye(2) + 0.05 * torch.randn(2, 2)).double() for _ in range(7)]
+    members = [*usual, *torch.randn(2, 100, 2).double()]
+    average = partial(gromov_barycenter, length=100, distance=distance)
+    found, plain = (average(members, robust=each).series for each in (True, False))
+    even = resample(shape, 100, "arc")
+    assert gromov_dtw(found, even) < 0.3 * gromov_dtw(plain, even)
+    paused = [1e4 * torch.cat([each[:1].expand(40, 2), each]) for each in members]
+    torch.testing.assert_close(average(paused).series, found, rtol=0, atol=1e-3)
+
+
+def test_gamma_follows_the_units_when_sizes_count():
+    members = walks(4, 20, 2).double()
+    small, large = (gromov_barycenter(size * members, rescale=False) for size in (1e-3, 1e3))
+    torch.testing.assert_close(1e3 * small.series, 1e-3 * large.series)
+
+
+@pytest.mark.parametrize("name", ["raw/hand", "raw/fish", "raw/cloud", "simplified_100/banana"])
+def test_the_average_of_raw_drawings_is_smooth_and_like_them(data, name):
+    drawings = softdtw.files.read(data / "quickdraw" / f"{name}.ndjson").series[:35]
+    found = resample(gromov_barycenter(drawings).series, 64, "arc").float()
+    even = resample(drawings, 64, "arc").float()
+    assert roughness(found) < 1.2 * torch.stack([*map(roughness, even)]).median()
+    nearest_other = softdtw.nearest_neighbors(even[:8], even, 4, gromov_dtw)[0][:, 1:].mean(1)
+    assert gromov_dtw(found, even).topk(3, largest=False).values.mean() < nearest_other.median()
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.1])
 def test_beats_every_member_and_ignores_padding(gamma):
     members = [walks(n, 2).double() for n in (11, 12, 13)]
-    options = {"gamma": gamma, "band": 4, "max_iter": 3}
+    options = {"gamma": gamma, "band": 4, "max_iter": 3, **PUBLISHED}
     found = gromov_barycenter(members, dim=3, **options)
     padded = pad_sequence(members, True, math.nan)
     torch.testing.assert_close(
@@ -70,15 +98,11 @@ def test_beats_every_member_and_ignores_padding(gamma):
     assert totals[0] < min(totals[1:])
 
 
-def test_centres_in_one_batch_equal_centres_one_by_one():
-    members = member_spaces(walks(6, 10, 2).double(), None, "sqeuclidean", True)
-    labels, starts = torch.tensor([0, 2, 0, 2, 2, 0]), resampled(members.select(slice(3)), 8)
-    together = gromov_centres(members, labels, starts, max_iter=3)
-    assert together[1].equal(starts[1])
-    for k in (0, 2):
-        own = members.select(labels == k)
-        alone = gromov_centres(own, torch.zeros(3).long(), starts[k : k + 1], max_iter=3)
-        torch.testing.assert_close(together[k], alone[0])
+def test_chunks_and_members_of_no_weight_change_nothing(monkeypatch):
+    members = walks(7, 10, 2).double()
+    expected = gromov_barycenter(members[1:])
+    monkeypatch.setitem(chunks.BYTES, "cpu", 10_000)
+    torch.testing.assert_close(gromov_barycenter(members, weights=[0] + [1] * 6), expected)
 
 
 def test_single_steps_constant_series_and_true_size():
@@ -96,6 +120,7 @@ def test_single_steps_constant_series_and_true_size():
         ({"series": torch.tensor([[0, 1.0], [0, math.nan]])}, r"series\[1\]"),
         ({"weights": [1, -1]}, "weights"),
         ({"length": 0}, "length"),
+        ({"gamma": -1}, "gamma"),
         ({"dim": 0}, "dim"),
         ({"distance": ("l1", "l1")}, "one distance"),
         ({"init": torch.ones(2, 3, 2)}, "init"),

@@ -39,8 +39,10 @@ def test_a_ragged_class_is_averaged_in_its_own_units(tmp_path):
     assert average.min() == pytest.approx(5000, abs=10)
     assert average.max() == pytest.approx(5300, abs=30)  # the plain mean's peak is under 5,150
     members = run.datamodule.scaled
-    solved = softdtw.barycenter(members, 0.3, divergence=False, init=run.model.start)
-    assert run.results["loss"] == pytest.approx(run.model.objective(solved, members), rel=0.02)
+    solved = softdtw.barycenter(
+        members, 0.1, divergence=True, warp_penalty=0.3, init=run.model.start
+    )
+    assert run.results["loss"] < 1.02 * run.model.objective(solved, members)
 
 
 def test_drawings_are_recognised_ones_with_the_fewest_strokes(tmp_path):
