@@ -22,18 +22,25 @@ Rows = Iterator[tuple[Any, ...]]
 
 
 def speed(device: str) -> Rows:
-    yield "32 pairs of 128 × 2", "plain", "softdtw", "times faster"
+    yield "pairs of 128 × 2", "plain", "softdtw", "times faster"
     x, y = walks(2, 32, 128, 2)
+    first, second = x.to(device), y.to(device)
     equal: dict[str, Any] = {"starts": 1, "max_iter": 10, "tol": 0}
 
-    def plain(gamma: float) -> list[Tensor]:
-        return [plain_gromov_dtw(a, b, gamma) for a, b in zip(x, y, strict=True)]
+    def one_by_one(function: Callable[..., Tensor], x: Tensor, y: Tensor, **options: Any) -> Any:
+        return [function(a, b, **options) for a, b in zip(x, y, strict=True)]
+
+    def row(name: str, plain: float, own: float) -> Any:
+        return name, duration(plain), duration(own), f"{plain / own:.1f}"
 
     for kind, gamma in (("soft", 1.0), ("hard", 0.0)):
-        baseline = seconds(partial(plain, gamma), 1.5)
+        plain = seconds(partial(one_by_one, plain_gromov_dtw, x, y, gamma=gamma), 1.5)
         for name, options in (("one start, ten steps", equal), ("defaults", {})):
-            own = seconds(partial(gromov_dtw, x.to(device), y.to(device), gamma, **options), 1.0)
-            yield f"{kind}, {name}", duration(baseline), duration(own), f"{baseline / own:.1f}"
+            own = seconds(partial(gromov_dtw, first, second, gamma, **options), 1.0)
+            yield row(f"32, {kind}, {name}", plain, own)
+        if gamma:
+            own = seconds(partial(one_by_one, gromov_dtw, first, second, gamma=gamma), 1.0)
+            yield row("1, soft, defaults", plain / len(x), own / len(x))
 
 
 def sizes(device: str) -> Rows:
@@ -78,29 +85,29 @@ def others(device: str) -> Rows:
     path = 15.5 + (angle * torch.stack([angle.cos(), angle.sin()])).T
     pixels = torch.cartesian_prod(torch.arange(32), torch.arange(32))
     video = (-(pixels - path[:, None]).square().sum(-1) / 4.5).exp()
+    softdtw.frame_wasserstein(video[:2], video[:2])
     job = partial(softdtw.frame_wasserstein, video, video)
     yield "`frame_wasserstein`, 100 frames of 32 × 32", duration(seconds(job, warm_up=False))
     job = partial(softdtw.gromov_barycenter, loops(30, 64).to(device))
     yield "`gromov_barycenter`, 30 series of 64 × 2", duration(seconds(job, warm_up=False))
 
 
-def _share(hits: Tensor) -> str:
+def _percent(hits: Tensor) -> str:
     return f"{hits.double().mean():.1%}"
 
 
-def _resampled(points: np.ndarray, along: np.ndarray, steps: int) -> Tensor:
-    """Evenly spaced in `along`, centred, and with a root-mean-square radius of 1."""
-    places = np.linspace(along[0], along[-1], steps)
-    curve = torch.tensor(np.stack([np.interp(places, along, axis) for axis in points.T], 1))
-    curve -= curve.mean(0)
-    return (curve / curve.square().sum(1).mean().sqrt()).float()
+def _resampled(curves: list[np.ndarray], steps: int, by: Any) -> Tensor:
+    """Centred, and with a root-mean-square radius of 1."""
+    even = softdtw.resample(curves, steps, by)
+    even -= even.mean(1, keepdim=True)
+    return (even / even.square().sum(2).mean(1).sqrt()[:, None, None]).float()
 
 
 def quality(data: Path | None) -> Rows:
     yield "share of pairs", "`starts=1`", "default", "`starts=15`"
 
     def row(name: str, hits: Callable[..., Tensor]) -> Any:
-        return name, *(_share(hits(**each)) for each in ({"starts": 1}, {}, {"starts": 15}))
+        return name, *(_percent(hits(**each)) for each in ({"starts": 1}, {}, {"starts": 15}))
 
     x, y = torch.randn(2, 2000, 6, 2)
     best = torch.stack([optimum(a, b) for a, b in zip(x, y, strict=True)])
@@ -118,8 +125,7 @@ def quality(data: Path | None) -> Rows:
         return
     files = sorted((data / "quickdraw" / "simplified").glob("*.ndjson"))
     drawn = [each for file in files for each in softdtw.files.read(file).series]
-    arcs = [np.r_[0, np.linalg.norm(np.diff(each, axis=0), axis=1).cumsum()] for each in drawn]
-    curves = torch.stack([_resampled(*each, 64) for each in zip(drawn, arcs, strict=True)])
+    curves = _resampled(drawn, 64, "arc")
     a, b = curves[torch.randint(len(curves), (2, 1000))]
     for gamma in (1.0, 0.1, 0.01):
         name = f"converged, 1,000 pairs of drawings, γ = {gamma:g}"
@@ -141,14 +147,14 @@ def letters(data: Path) -> Rows:
     found = loadmat(data / "character_trajectories" / "trajectories_train.mat", squeeze_me=True)
     chosen = torch.randperm(len(found["ytrain"]))[:400].tolist()
     strokes = [found["xtrain"][k][:2].T.cumsum(0) for k in chosen]
-    upright = torch.stack([_resampled(each, np.arange(len(each)), 32) for each in strokes])
+    upright = _resampled(strokes, 32, "time")
     labels = torch.tensor(found["ytrain"][chosen].astype(int))
     turns = torch.polar(torch.ones(400, 1), 2 * math.pi * torch.rand(400, 1))
     rotated = torch.view_as_real(torch.view_as_complex(upright) * turns)
 
     def accuracy(series: Tensor, metric: Callable[..., Tensor]) -> str:
         nearest = nearest_neighbors(series[200:], series[:200], metric=metric)[1][:, 0]
-        return _share(labels[nearest] == labels[200:])
+        return _percent(labels[nearest] == labels[200:])
 
     for name, metric in (("Gromov-DTW", gromov_dtw), ("DTW", softdtw.dtw)):
         yield name, accuracy(upright, metric), accuracy(rotated, metric)

@@ -13,6 +13,7 @@ from softdtw.averaging.shapes import evenly_spaced, medoid, member_spaces, stret
 from softdtw.bands import Band
 from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.costs import Cost
+from softdtw.core.fixed_gradient import searching
 from softdtw.core.inputs import Batch, Lengths, Series, as_batch
 from softdtw.core.progress import progress_bar
 from softdtw.gromov.inputs import Rescale, per_side
@@ -49,15 +50,16 @@ def gromov_barycenter(
     by_arc: bool | None = None,
     robust: bool = True,
     max_iter: int = 30,
-    tol: float = 1e-2,
+    tol: float = 0.02,
     progress: bool = False,
 ) -> GromovBarycenter:
     """The typical shape of a set under Gromov-DTW: `(series, distances)`, with no gradient.
 
     It alternates between aligning every member to a distance matrix and averaging their own
     matrices along those alignments, then places the steps in space by multidimensional scaling.
-    The result is centred; its orientation means nothing. With `gamma=0, by_arc=False, robust=False`
-    it is the published barycenter: a local minimum of the weighted sum of `gromov_dtw`.
+    The result is centred; its orientation means nothing. With `gamma=0`, `by_arc=False`,
+    `robust=False` and a small `tol`, it is the published barycenter: a local minimum of the
+    weighted sum of `gromov_dtw`.
 
     Args:
         series: `[count, time]`, `[count, time, features]`, a `PackedSequence`, or a list whose
@@ -104,7 +106,7 @@ def gromov_barycenter(
     # The distortion grows with the square of the length, and the entropy only with the length.
     gamma = _GAMMA_OVER_DISTORTION * float(distortion) * length if gamma is None else gamma
 
-    with progress_bar(progress, None, "barycenter", "round") as bar:
+    with progress_bar(progress, None, "barycenter", "round") as bar, searching(weights):
         rounds = Rounds(gamma * steps / length, band, max_iter, tol, robust, bar.update)
         center, marks = improved_center(members, weights, stretched(start, steps)[0], rounds)
         if steps < length:
@@ -118,7 +120,7 @@ def gromov_barycenter(
             members, center = evenly_spaced(given, length, squared), stretched(outline, length)[0]
             center, _ = improved_center(members, weights, center, rounds, marks)
     points = embedded(center[None], dim, squared or None)[0]
-    return GromovBarycenter(given.result(points), given.result(center))
+    return GromovBarycenter(given.result(points), given.result(center.clone()))
 
 
 def _start(init: Series, members: Space, distance: Cost, rescale: Rescale) -> Space:

@@ -14,10 +14,9 @@ from softdtw.averaging.mds import embedded
 from softdtw.averaging.shapes import tidied, typical
 from softdtw.bands import Band
 from softdtw.core.chunks import chunk_size, slices
-from softdtw.core.inputs import Batch
 from softdtw.gromov.batching import solve
 from softdtw.gromov.chunk import Search
-from softdtw.gromov.spaces import Space, space_of
+from softdtw.gromov.spaces import Space
 from softdtw.gromov.starts import landmarks_along
 
 _SPARE_FEATURES = 2
@@ -78,11 +77,10 @@ def _summed_products(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
 
 def _aligned(members: Space, center: Tensor, rounds: Rounds, marks: Landmarks | None) -> _Aligned:
     # The search is much faster between points, so it uses some with nearly the centre's distances.
-    values, distance = center, "precomputed"
+    values = center[None]
     if members.has_points:
-        values = embedded(center[None], members.values.shape[-1] + _SPARE_FEATURES)[0]
-        distance = "sqeuclidean"
-    stand_in = space_of(Batch(values, None), distance, False)._replace(dtype=members.dtype)
+        values = embedded(values, members.values.shape[-1] + _SPARE_FEATURES)
+    stand_in = members._replace(values=values, size=center.abs().amax()[None], lengths=None)
     search = Search(rounds.band, max_iter=_FIRST_STEPS if marks is None else _LATER_STEPS)
 
     def of_chunk(run: slice) -> _Aligned:

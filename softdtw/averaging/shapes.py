@@ -64,7 +64,7 @@ def medoid(members: Space, weights: Tensor, band: Band, robust: bool) -> tuple[i
     judges = shuffled[weights[shuffled].argsort(descending=True, stable=True)][:_JUDGES]
     panel, weights = members.select(judges), weights[judges]
     stride = max(1, int(panel.as_batch().counts().min()) // _STEPS_JUDGED)
-    panel, search = panel.thinned(stride), Search(thinned_band(band, stride), starts=2, max_iter=3)
+    panel, search = panel.thinned(stride), Search(thinned_band(band, stride), starts=2, max_iter=2)
     counts, candidates = panel.as_batch().counts(), (slice(_CANDIDATES), None)
     distortions = solve(panel.select(candidates), panel, 0.0, search).value
     distortions /= (counts[candidates] + counts).square() / 4

@@ -1,12 +1,14 @@
 """The derivative of a minimum, by the envelope theorem: the minimiser is held fixed."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from softdtw.core.arrays import can_read
 from softdtw.core.custom_functions import save, without_derivative
 from softdtw.core.torch_private import apply_quickly, is_transformed
 
@@ -22,6 +24,14 @@ def is_followed(*variables: Tensor) -> bool:
         (each.requires_grad and torch.is_grad_enabled()) or unpack_dual(each).tangent is not None
         for each in variables
     )
+
+
+def searching(like: Tensor) -> AbstractContextManager[Any]:
+    """For a search that autograd does not follow. Clone what it finds before autograd sees that.
+
+    On a CPU, inference mode takes a tenth off the time of small operations.
+    """
+    return torch.inference_mode() if can_read(like) else nullcontext()
 
 
 def with_gradients(

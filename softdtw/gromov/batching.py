@@ -40,11 +40,13 @@ def solve(
     shapes = {name: each.shape for name, each in options.items() if isinstance(each, Tensor)}
     batch = broadcast_batches(x=x.size.shape, y=y.size.shape, **shapes)
     n, m = x.values.shape[-2], y.values.shape[-2]
-    size = _bytes(x, y, search, n, m) + 8 * search.aligned * math.prod(batch) * n * m
+    dense = not (x.has_points and y.has_points)
+    may_thin = dense and marks is None and min(n, m) >= _LONG
+    size = _bytes(x, y, search._replace(starts=1) if may_thin else search, n, m)
+    size += 8 * search.aligned * math.prod(batch) * n * m
     require_memory(size, device, "Gromov-DTW on these series", "use shorter series or fewer")
-    if not (x.has_points and y.has_points):
+    if dense:
         x, y = x.with_matrix(), y.with_matrix()
-    may_thin = marks is None and not x.has_points and min(n, m) >= _LONG
     marks = marks or (landmarks(x, search.starts, 0), landmarks(y, search.starts, 1))
 
     chunks, found = _chunks(x, y, batch, search, may_thin), []
@@ -66,6 +68,8 @@ def solve(
     whole = found[0] if len(found) == 1 else Solution(*map(torch.cat, zip(*found, strict=True)))
     if isinstance(chunks[0][0].pairs, Tensor):
         whole = take(whole, torch.cat([chunk.pairs for chunk, _ in chunks]).argsort())  # type: ignore[misc]
+    if len(batch) == 1:
+        return whole
     return Solution(*(each.view((*batch, *each.shape[1:])) for each in whole))
 
 
@@ -101,7 +105,7 @@ def _bytes(x: Space, y: Space, search: Search, n: int, m: int) -> int:
     if x.has_points and y.has_points:
         rank = x.values.shape[-1] + y.values.shape[-1] + 2
         return tables + 24 * search.starts * (n + m) * rank
-    return tables + 48 * search.starts * (n * n + m * m)
+    return tables + 96 * search.starts * (n * n + m * m)
 
 
 def _chunks(
@@ -129,7 +133,7 @@ def _part(batch: tuple[int, ...], index: Tensor | slice, each: Any, own_dimensio
     if not isinstance(each, Tensor):
         return each
     shape = each.shape[: each.ndim - own_dimensions]
-    flat = each.reshape(shape.numel(), *each.shape[len(shape) :])
+    flat = each if len(shape) == 1 else each.reshape(shape.numel(), *each.shape[len(shape) :])
     if shape != batch:
         places = torch.arange(len(flat), device=each.device).view(shape).expand(batch)
         if isinstance(index, slice):

@@ -9,13 +9,13 @@ from torch import Tensor
 from softdtw.bands import Band
 from softdtw.core import operators
 from softdtw.core.checks import check_count, check_stopping
-from softdtw.core.fixed_gradient import is_followed, with_gradients
+from softdtw.core.fixed_gradient import is_followed, searching, with_gradients
 from softdtw.core.options import PathOptions
 from softdtw.gromov.dense import Dense, product_dtype
 from softdtw.gromov.iteration import Form, take
 from softdtw.gromov.low_rank import LowRank
 from softdtw.gromov.paths import path_table, widened
-from softdtw.gromov.solver import best_starts, hard_search, soft_search
+from softdtw.gromov.solver import Hard, Soft, best_starts, hard_search, soft_search
 from softdtw.gromov.spaces import Space
 from softdtw.kernels import Grid
 
@@ -68,17 +68,19 @@ def solve_chunk(
     if variables:
         form = form._replace(x=form.x.detach(), y=form.y.detach())
 
-    form, trials, spans = _starts(form, marks, search.radius)
-    if soft:
-        found = soft_search(form, trials, spans, search.max_iter, search.tol)
-        value, converged, iterations, _, field, plan, _ = found
-        table = form.alignment(field, plan) if search.aligned else None
-        gradients = form.soft_gradients(field, plan)
+    with searching(form.x):
+        form, trials, spans = _starts(form, marks, search.radius)
+        found: Soft | Hard = (
+            soft_search(form, trials, spans, search.max_iter, search.tol)
+            if soft
+            else hard_search(form, trials, spans, search.max_iter)
+        )
+    if isinstance(found, Soft):
+        value, gradients = found.value, form.soft_gradients(found.field, found.plan)
+        table = form.alignment(found.field, found.plan) if search.aligned else None
     else:
-        value, converged, iterations, spans, *_ = hard_search(form, trials, spans, search.max_iter)
-        value = value.clamp_min(0)
-        table = path_table(spans, form.y.shape[1]).to(dtype) if search.aligned else None
-        gradients = form.path_gradients(spans)
+        value, gradients = found.value.clamp_min(0), form.path_gradients(found.spans)
+        table = path_table(found.spans, form.y.shape[1]).to(dtype) if search.aligned else None
 
     if variables:
         # This is 1 unless γ is too hot to search with: it then multiplies the entropy alone.
@@ -90,7 +92,7 @@ def solve_chunk(
         table = unit.new_empty(len(unit), 0, 0, dtype=dtype)
     else:
         table = table.masked_fill_(broken.view(-1, 1, 1), math.nan)
-    return Solution(value * weight, table, converged & ~broken, iterations)
+    return Solution(value * weight, table, found.converged & ~broken, found.iterations.clone())
 
 
 def _starts(

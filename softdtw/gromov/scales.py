@@ -43,25 +43,29 @@ class Distances:
 
     @torch.no_grad()
     def reduced(
-        self, reduce: Callable[[Tensor, slice], Tensor], steps: Tensor | None = None
+        self,
+        reduce: Callable[[Tensor, slice], Tensor],
+        only: tuple[Tensor, list[int]] | None = None,
     ) -> Tensor:
         """`[count, n]`: `reduce(some rows, which series)` for a flat batch, a block at a time.
 
-        With `[count, k]` steps, only those rows are reduced.
+        `only` is an order of each series' rows, and how many of them are wanted. The rest may be 0.
         """
         rows, columns = self._factors
-        rows = rows if steps is None else rows.take_along_dim(steps[..., None], 1)
-        count, wanted, _ = rows.shape
-        height = max(32, cached_size(rows.device, 8 * self.values.shape[1]))
+        count, n, _ = rows.shape
+        height, wanted = max(32, cached_size(rows.device, 8 * n)), [n] * count
+        if only is not None:
+            rows, wanted = rows.take_along_dim(only[0][..., None], 1), only[1]
 
         def block(k: slice, run: slice) -> Tensor:
             return reduce(rows[k, run] if columns is None else rows[k, run] @ columns[k], k)
 
-        if count * wanted <= height:
+        if count * n <= height:
             return block(slice(None), slice(None))
-        found = rows.new_empty(count, wanted)
-        for k in slices(count, max(1, height // wanted)):
-            for run in slices(wanted, height):
+        found = rows.new_zeros(count, n)
+        for k in slices(count, max(1, height // max(wanted))):
+            most = max(wanted[k])
+            for run in slices(most, min(most, height)):
                 found[k, run] = block(k, run)
         return found
 
@@ -94,10 +98,11 @@ def _end_of_diameter(distances: Distances) -> Tensor:
     if count * n * n <= _CELLS_WORTH_PRUNING or not can_read(distances.values):
         return distances.reduced(lambda rows, _: rows.amax(2)).argmax(1, keepdim=True)
     # One end is at least half of any distance away from the centre, which rules out most points.
-    radii, order = _squared(distances.values).sort(1, descending=True)
+    radii = _squared(distances.values) * Batch(distances.values, distances.lengths).mask()
+    radii, order = radii.sort(1, descending=True)
     known = distances.rows(order[:, :1]).amax(2)
-    order = order[:, : int((4 * radii >= known).sum(1).max()) + 1]
-    farthest = distances.reduced(lambda rows, _: rows.amax(2), order)
+    candidates = (4 * radii >= known).sum(1).clamp_min(1).tolist()
+    farthest = distances.reduced(lambda rows, _: rows.amax(2), (order, candidates))
     return order.gather(1, farthest.argmax(1, keepdim=True))
 
 

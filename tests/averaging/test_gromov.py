@@ -9,6 +9,7 @@ import softdtw.files
 from benchmarks.gromov_reference import disguised, loops, walks
 from softdtw import gromov_alignment, gromov_barycenter, gromov_dtw, resample
 from softdtw.core import chunks
+from softdtw.nn import GromovDTWLoss
 from tests.support import reference
 
 PUBLISHED = {"by_arc": False, "robust": False, "tol": 1e-3}
@@ -22,12 +23,12 @@ def roughness(curve):
 @pytest.mark.parametrize(
     "distance", ["sqeuclidean", "euclidean", torch.cdist, reference.cost_table]
 )
-def test_recovers_a_shape_from_copies_in_other_dimensions(distance, device):
+def test_recovers_a_shape_from_copies_in_other_dimensions(distance):
     shape = walks(1, 14, 2).double()
-    copies = [disguised(shape.float(), features)[0].to(device) for features in (2, 3, 6)]
+    copies = [disguised(shape.float(), features)[0] for features in (2, 3, 6)]
     series, distances = gromov_barycenter(copies, distance=distance)
     assert series.shape == (21, 2) and distances.shape == (21, 21)
-    assert gromov_dtw(series.cpu(), shape[0]) < 1e-5
+    assert gromov_dtw(series, shape[0]) < 1e-5
     assert distances.equal(distances.T) and not distances.diagonal().any()
 
 
@@ -62,6 +63,14 @@ def test_odd_members_units_and_pauses_do_not_change_the_average(distance):
     assert gromov_dtw(found, even) < 0.3 * gromov_dtw(plain, even)
     paused = [1e4 * torch.cat([each[:1].expand(40, 2), each]) for each in members]
     torch.testing.assert_close(average(paused).series, found, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("distance", ["sqeuclidean", "euclidean"])
+def test_long_ragged_members_give_the_same_average_on_a_device(device, distance):
+    members = [each[:n] for each, n in zip(loops(3, 110).double(), (90, 110, 100), strict=True)]
+    average = partial(gromov_barycenter, distance=distance, max_iter=1)
+    found = average([each.to(device) for each in members])
+    torch.testing.assert_close([each.cpu() for each in found], [*average(members)])
 
 
 def test_gamma_follows_the_units_when_sizes_count():
@@ -129,3 +138,22 @@ def test_single_steps_constant_series_and_true_size():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         gromov_barycenter(**{"series": torch.randn(2, 5), **options})
+
+
+def test_the_best_forecast_under_the_default_loss_is_no_sawtooth(data):
+    drawings = softdtw.files.read(data / "quickdraw" / "raw" / "cloud.ndjson").series
+    members = resample(drawings[:12], 48, "arc").float() / 300
+
+    def length_of_best_forecast(loss):
+        forecast = members[:1].clone().requires_grad_()
+        optimizer = torch.optim.Adam([forecast], 0.015)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 40)
+        for _ in range(40):
+            optimizer.zero_grad()
+            loss(forecast, members).backward()
+            optimizer.step()
+            schedule.step()
+        return float(forecast.detach().diff(1, 1).norm(dim=2).sum())
+
+    default, warm = (length_of_best_forecast(GromovDTWLoss(*k, starts=1)) for k in ([], [1.0]))
+    assert default < 1.15 * members[0].diff(1, 0).norm(dim=1).sum() < warm

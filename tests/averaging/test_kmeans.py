@@ -117,8 +117,8 @@ def turned_shapes(features, device="cpu"):
 
 
 @pytest.mark.parametrize("most", [4, 40])
-def test_gromov_clusters_ignore_pose_and_dimension(device, most):
-    series, kinds = turned_shapes([2, 3, 4, 2, 3, most], device)
+def test_gromov_clusters_ignore_pose_and_dimension(most):
+    series, kinds = turned_shapes([2, 3, 4, 2, 3, most])
     centers, labels, inertia = softdtw.kmeans(series, 2, softdtw.gromov_dtw)
     assert same_groups(labels, kinds)
     values = [softdtw.gromov_dtw(centers[k], y) for k, y in zip(labels, series, strict=True)]

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -55,12 +57,13 @@ def test_the_cpus_products_do_not_follow_the_setting_either():
 
 @pytest.mark.parametrize("gamma", [0.0, 0.3])
 @pytest.mark.parametrize("distance", ["sqeuclidean", "euclidean"])
-def test_pairs_that_finish_on_the_host_end_as_on_the_device(device, monkeypatch, distance, gamma):
-    x, y = walks(2, 6, 12, 2).double().to(device)
+def test_pairs_end_alike_on_the_device_and_on_the_host(device, monkeypatch, distance, gamma):
+    x, y = walks(2, 6, 12, 2).double()
     options = {"distance": distance, "x_lengths": [12, 5, 9, 12, 7, 11], "band": [4] * 6}
     expected = results(x, y, gamma, **options)
-    monkeypatch.setattr(iteration, "_WORK_FOR_THE_HOST", 0)
-    assert_close(results(x, y, gamma, **options), expected)
+    for work in 0, math.inf:
+        monkeypatch.setattr(iteration, "_WORK_FOR_THE_HOST", work)
+        assert_close(results(x.to(device), y.to(device), gamma, **options), expected)
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.3])

@@ -43,9 +43,9 @@ def test_hard_value_is_mostly_optimal_and_never_below():
 
 @FORMS
 @pytest.mark.parametrize("features", [2, 5])
-def test_disguised_copies_are_at_zero(distance, features, device):
+def test_disguised_copies_are_at_zero(distance, features):
     x = torch.cat([loops(70, 30), walks(30, 30, 2)])
-    value = gromov_dtw(x.to(device), disguised(x, features).to(device), distance=distance)
+    value = gromov_dtw(x, disguised(x, features), distance=distance)
     assert value.min() >= 0
     assert (value < 1e-6).float().mean() >= 0.99
 
@@ -177,10 +177,10 @@ def test_a_list_of_precomputed_matrices():
 @FORMS
 @GAMMAS
 @pytest.mark.parametrize("band", [None, [3, 0, 2, 9]])
-def test_a_pair_ignores_its_batch_and_padding(distance, gamma, band, device):
+def test_a_pair_ignores_its_batch_and_padding(distance, gamma, band):
     lengths = [9, 1, 20, 14], [12, 6, 5, 1]
     xs, ys = (
-        [walks(n, d).double().to(device) for n in ns] for ns, d in zip(lengths, (2, 3), strict=True)
+        [walks(n, d).double() for n in ns] for ns, d in zip(lengths, (2, 3), strict=True)
     )
     x, y = (pad_sequence(each, True, math.nan) for each in (xs, ys))
     measure = partial(gromov_dtw, gamma=gamma, distance=distance)

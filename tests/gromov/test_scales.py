@@ -78,22 +78,6 @@ def test_the_robust_scale_has_an_exact_gradient_and_ignores_padding(distance):
     )
 
 
-def test_the_default_loss_does_not_reward_a_sawtooth():
-    members = loops(1, 40) @ (torch.eye(2) + 0.3 * torch.randn(8, 2, 2))
-
-    def roughness_of_best_forecast(loss):
-        forecast = members[:1].clone().requires_grad_()
-        optimizer = torch.optim.Adam([forecast], 0.02)
-        for _ in range(40):
-            optimizer.zero_grad()
-            loss(forecast, members).backward()
-            optimizer.step()
-        return forecast.diff(2, 1).norm() / forecast.std()
-
-    own = members[0].diff(2, 0).norm() / members[0].std()
-    print(roughness_of_best_forecast(GromovDTWLoss()) / own, roughness_of_best_forecast(GromovDTWLoss(1.0)) / own)
-
-
 def test_dividing_by_length_takes_each_pairs_own():
     x, y, lengths = walks(3, 12, 2), walks(3, 8, 3), torch.tensor([12, 4, 7])
     whole, divided = (GromovDTWLoss(reduction="none", divide_by_length=k) for k in (False, True))
