@@ -179,9 +179,7 @@ def test_a_list_of_precomputed_matrices():
 @pytest.mark.parametrize("band", [None, [3, 0, 2, 9]])
 def test_a_pair_ignores_its_batch_and_padding(distance, gamma, band):
     lengths = [9, 1, 20, 14], [12, 6, 5, 1]
-    xs, ys = (
-        [walks(n, d).double() for n in ns] for ns, d in zip(lengths, (2, 3), strict=True)
-    )
+    xs, ys = ([walks(n, d).double() for n in ns] for ns, d in zip(lengths, (2, 3), strict=True))
     x, y = (pad_sequence(each, True, math.nan) for each in (xs, ys))
     measure = partial(gromov_dtw, gamma=gamma, distance=distance)
     together = with_gradients(measure, x, y, band=band, x_lengths=lengths[0], y_lengths=lengths[1])
