@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from softdtw.core.pickles import register_released_modules
 
 if TYPE_CHECKING:
+    from softdtw import estimators as estimators
     from softdtw import files as files
     from softdtw import nn as nn
     from softdtw import plot as plot
@@ -60,7 +61,7 @@ register_released_modules()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("files", "nn", "plot"):
+    if name in ("estimators", "files", "nn", "plot"):
         return importlib.import_module(f"softdtw.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'softdtw' has no attribute {name!r}")
@@ -69,4 +70,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "files", "plot"]
+    return [*__all__, "estimators", "files", "plot"]

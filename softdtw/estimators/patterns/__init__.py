@@ -1,0 +1,1 @@
+"""`PatternClassifier` and its parts."""

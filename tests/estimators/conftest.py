@@ -1,0 +1,1 @@
+from tests.support.small_search import small_search as small_search
