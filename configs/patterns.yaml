@@ -4,4 +4,4 @@ model:
 data:
   class_path: experiments.patterns.data.LabelledSeries
 trainer:
-  max_steps: 100
+  max_steps: 60

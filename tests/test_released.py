@@ -12,6 +12,11 @@ from tests.support.brief_runs import needs_lightning
 
 RELEASED = Path(__file__).parent / "support" / "released" / "0.1.0"
 EXPERIMENTS = pytest.mark.parametrize("name", ["barycenter", "gan", "imitation", "patterns"])
+MOVED = {  # the weights that a migration gives another name
+    ("patterns", "embedding.patterns"): "network.groups.0.embedding.patterns",
+    ("patterns", "linear.weight"): "network.linear.weight",
+    ("patterns", "linear.bias"): "network.linear.bias",
+}
 
 
 def unpickled(name):
@@ -55,7 +60,22 @@ def test_a_checkpoint_resumes(name, tmp_path):
     weights = run.model.state_dict()
     for key, before in stored["state_dict"].items():  # one small step away
         if before.is_floating_point() and "running" not in key:
-            assert_close(weights[key], before, rtol=0, atol=0.2, msg=key)
+            assert_close(weights[MOVED.get((name, key), key)], before, rtol=0, atol=0.2, msg=key)
+
+
+@needs_lightning
+def test_a_patterns_checkpoint_labels_a_file_as_it_did(tmp_path, capsys):
+    from experiments.patterns.data import LabelledSeries
+    from experiments.patterns.predict import main
+
+    test = LabelledSeries().test  # generated from seed 0, as the run's was
+    rows = (",".join(map(str, each.values[:, 0].tolist())) for each in test.recordings)
+    (tmp_path / "new.csv").write_text("\n".join(rows))
+    main([str(RELEASED / "patterns"), str(tmp_path / "new.csv"), "--reading.layout=rows"])
+    found = [row.split(",")[1] for row in capsys.readouterr().out.splitlines()[1:]]
+    right = sum(own == label for own, label in zip(found, test.labels, strict=True))
+    results = json.loads((RELEASED / "patterns" / "results.json").read_text())
+    assert right / len(found) == pytest.approx(results["test_accuracy"])
 
 
 @needs_lightning

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 needs_lightning = pytest.mark.skipif(
-    not all(map(find_spec, ["lightning", "jsonargparse", "matplotlib", "scipy"])),
+    not all(map(find_spec, ["lightning", "jsonargparse", "matplotlib", "scipy", "sklearn"])),
     reason="needs the experiments extra",
 )
 
