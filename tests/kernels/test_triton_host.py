@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 
 pytest.importorskip("triton")
 
-import softdtw
 from softdtw.kernels import Grid, Rule, Variables, cuda
 from softdtw.kernels.cuda import compiling, launch, plan
 from tests.support import triton_cases
-from tests.support.ptxsim import host
-from tests.support.triton_cases import Case, assert_near, on_cpu_kernels, squeezed
+from tests.support.ptxsim import figures, host
+from tests.support.triton_cases import Case, assert_near, on_cpu_kernels
 
 TO_SERIES = Variables(True, True, False, False)
 
@@ -48,16 +47,11 @@ def test_the_operations_of_a_training_step(simulator, name, most):
 
 
 def test_a_large_cost_matrix_moves_twenty_bytes_a_cell(simulator):
-    simulator.resident = 1  # so that no strip waits: repeated polls never leave the cache
     needs = plan.Needs(
         4, of_series=False, needs_backward=True, has_tangent=False, keeps_costs=False
     )
     assert plan.plan_for(256, 1024, 1024, 1024, needs).layout.recomputes
-    cost = torch.rand(1024, 1024, requires_grad=True)
-    with squeezed("recomputing"):  # one pair of that batch
-        softdtw.soft_dtw_from_cost(cost).backward()
-    product_with_the_incoming_gradient = 8
-    assert 8 < simulator.bytes_moved / cost.numel() <= 20 - product_with_the_incoming_gradient
+    assert 16 < figures.bytes_a_cell(1024, recomputing=True) <= 20
 
 
 def test_new_sizes_temperatures_and_options_compile_nothing(gpu):

@@ -49,7 +49,11 @@ class MachineCode(NamedTuple):
 
     def working_loops(self):
         """The long inner loops, shortest first. The others search or wait."""
-        floats = [loop for loop in self.inner_loops if count(loop, "FADD", "FFMA") >= 60]
+        sums = "FADD", "FFMA"
+        packed = "FADD2", "FFMA2"  # these do two each
+        floats = [
+            each for each in self.inner_loops if count(each, *sums) + count(each, *packed) >= 60
+        ]
         return sorted(floats, key=collections.Counter.total)
 
 
