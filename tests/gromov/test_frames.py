@@ -1,7 +1,6 @@
 import math
 from functools import partial
 
-import ot
 import pytest
 import torch
 
@@ -13,6 +12,8 @@ def pixels(height, width):
 
 
 def exact(first, second, shape):
+    import ot
+
     cost = torch.cdist(pixels(*shape), pixels(*shape)).square()
     return ot.emd2(first / first.sum(), second / second.sum(), cost).sqrt()
 
