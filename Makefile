@@ -21,7 +21,8 @@ benchmark: .venv/has-benchmarks
 # Installs nothing: it uses the Python on the path, which needs this package's `test` extra.
 gpu-check:
 	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU')"
-	$(PYTHON) -m pytest -q -m gpu && $(PYTHON) -m tests.support.triton_cases; tests=$$?; \
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -m gpu -n auto --maxprocesses 12 --dist loadgroup \
+	&& $(PYTHON) -m tests.support.triton_cases; tests=$$?; \
 	$(PYTHON) -m benchmarks.gpu && exit $$tests
 
 .venv/has-%: pyproject.toml

@@ -202,6 +202,7 @@ def test_nothing_waits_for_the_device():
 
 
 @needs_a_card("40 GB")
+@pytest.mark.xdist_group("most of the memory")
 def test_offsets_past_32_bits():
     needs_gigabytes(40)
     cost = torch.rand(2100, 1024, 1024, device="cuda")
@@ -211,6 +212,7 @@ def test_offsets_past_32_bits():
 
 
 @needs_a_card("60 GB")
+@pytest.mark.xdist_group("most of the memory")
 def test_one_pair_with_more_than_2_to_the_31_cells():
     needs_gigabytes(60)
     x, y = torch.randn(2, 47_000, device="cuda")
