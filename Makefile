@@ -2,6 +2,7 @@
 PYTHON ?= $(shell command -v python || command -v python3)
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+IN_PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test benchmark gpu-check
 
@@ -12,8 +13,9 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal --pretend
+	$(IN_PARALLEL)
+	$(IN_PARALLEL) --pretend
+	SOFTDTW_LANES=16 $(IN_PARALLEL) -m "not gpu" tests/core/test_properties.py tests/test_steps.py
 
 benchmark: .venv/has-benchmarks
 	$(BIN)/python -m benchmarks.cpu

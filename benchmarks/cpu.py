@@ -42,7 +42,7 @@ def loss_peers(gamma: float = 1.0) -> dict[str, Callable[..., torch.Tensor]]:
 def loss() -> Iterator[Row]:
     """Value plus gradient; jobs are batch × steps × features."""
     targets = {(128, 24, 1): 10, (32, 128, 2): 25, (32, 512, 3): 40, (1, 2048, 2): 30}
-    for shape, target in (targets | {(16, 400, 80): 10, (1, 16, 1): 1}).items():
+    for shape, target in (targets | {(16, 400, 80): 10, (1, 16, 1): 2}).items():
         x, y = torch.randn(2, *shape)
         peers = {name: with_gradient(peer, x, y) for name, peer in loss_peers().items()}
         ours, cells = with_gradient(softdtw.soft_dtw, x, y), shape[0] * shape[1] ** 2

@@ -106,7 +106,7 @@ def functions() -> Rows:
     plain = plain_cell_time()
     rows: dict[str, list[float]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        for size, (count, steps, features) in SIZES.items():
+        for count, steps, features in SIZES.values():
             x, y = walks(count, steps, features)
             for name, (job, cells) in jobs(x, y, Path(folder)).items():
                 time = quickly(job)

@@ -15,9 +15,9 @@ from torch.autograd import Function
 
 from softdtw.core import debiasing, operators
 from softdtw.core.custom_functions import forward_rule, save, without_derivative
-from softdtw.core.operators import NO_DERIVATIVES, NOTHING_WANTED, mapped
+from softdtw.core.operators import NO_DERIVATIVES, NOTHING_WANTED
 from softdtw.core.torch_private import FUNCTORCH_KEY, apply_quickly, bare_apply, is_transformed
-from softdtw.kernels import Derivatives, Grid, Variables
+from softdtw.kernels import Derivatives, Grid, Variables, mapped
 
 _NO_THIRD = "softdtw has two derivatives of the value and one of the alignment; this needs more"
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from softdtw.core.torch_private import is_traced
-from softdtw.kernels import Derivatives, Grid, Rule, Variables, choice
+from softdtw.kernels import Derivatives, Grid, Rule, Variables, choice, mapped
 
 library = torch.library.Library("softdtw", "DEF")
 
@@ -175,12 +175,3 @@ def _leaves(nested: Any) -> list[Tensor]:
     if isinstance(nested, Tensor):
         return [nested]
     return [leaf for each in nested if isinstance(each, Tensor | tuple) for leaf in _leaves(each)]
-
-
-def mapped(function: Any, nested: Any) -> Any:
-    """Nested tuples, named or not, with `function` applied to each tensor in them."""
-    if isinstance(nested, Tensor):
-        return function(nested)
-    if not isinstance(nested, tuple):
-        return nested
-    return getattr(nested, "_make", tuple)([mapped(function, each) for each in nested])

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from softdtw.core.arrays import moved
-from softdtw.core.operators import mapped
 from softdtw.gromov.dense import Dense
 from softdtw.gromov.low_rank import LowRank
+from softdtw.kernels import mapped
 
 Form = Dense | LowRank
 State = TypeVar("State", bound=Any)

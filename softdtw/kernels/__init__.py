@@ -30,8 +30,9 @@ All sweeps follow the same rules:
   device-side assertion on a GPU.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
@@ -101,6 +102,15 @@ class Variables(NamedTuple, Generic[Each]):
 
 Derivatives = Variables[Tensor | None]
 """Gradients or tangents. None stands for a gradient that is not wanted, or a tangent of 0."""
+
+
+def mapped(function: Callable[[Tensor], Any], nested: Any) -> Any:
+    """A sweep's arguments or results, with `function` applied to each tensor in their tuples."""
+    if isinstance(nested, Tensor):
+        return function(nested)
+    if not isinstance(nested, tuple):
+        return nested
+    return getattr(nested, "_make", tuple)([mapped(function, each) for each in nested])
 
 
 class Sweeps(Protocol):

@@ -13,7 +13,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from softdtw.kernels import Sweeps
+from softdtw.kernels import Sweeps, mapped
 
 OLDEST_CAPABILITY = (7, 0)
 OLDEST_TRITON = (3, 6)
@@ -76,15 +76,7 @@ class ThroughCPU:
         sweep = getattr(self.sweeps, name)
 
         def there_and_back(x: Tensor, *rest: Any) -> Any:
-            return _moved(sweep(*_moved((x, *rest), torch.device("cpu"))), x.device)
+            found = sweep(*mapped(Tensor.cpu, (x, *rest)))
+            return mapped(lambda each: each.to(x.device), found)
 
         return there_and_back
-
-
-def _moved(nested: Any, device: torch.device) -> Any:
-    """Nested tuples, named or not, with their tensors on `device`."""
-    if isinstance(nested, Tensor):
-        return nested.to(device)
-    if not isinstance(nested, tuple):
-        return nested
-    return getattr(nested, "_make", tuple)([_moved(each, device) for each in nested])

@@ -8,8 +8,7 @@ import pytest
 import torch
 
 import softdtw
-from softdtw.core.operators import mapped
-from softdtw.kernels import Grid, Rule, Variables, choice, cpu
+from softdtw.kernels import Grid, Rule, Variables, choice, cpu, mapped
 from tests.support.ptxsim import switch
 
 CARD = torch.device("cuda", 0)

@@ -19,8 +19,7 @@ import torch
 import triton
 from torch import Tensor
 
-from softdtw.core.operators import mapped
-from softdtw.kernels import CostKind, Grid, Rule, Variables, cpu, cuda
+from softdtw.kernels import CostKind, Grid, Rule, Variables, cpu, cuda, mapped
 from softdtw.kernels.cuda import launch, plan
 from tests.support.ptxsim import switch
 from tests.support.ptxsim.device import settings
