@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 
 import softdtw
 from benchmarks.memory import peak_megabytes
-from benchmarks.timing import duration, print_table, seconds
+from benchmarks.timing import duration, in_turns, print_table
 
 # Whether all pairs are taken, then series × steps × features.
 JOBS = [
@@ -68,7 +68,8 @@ def rows() -> Iterator[list[str]]:
             row = [f"{'all pairs' if all_pairs else 'paired'}, {' × '.join(map(str, shape))}"]
             for cost in "cosine", "sqeuclidean":
                 arguments: list[Any] = [(loss, cost, all_pairs, *shape) for loss in (ours, by_hand)]
-                row.append(" / ".join(duration(seconds(job(*each))) for each in arguments))
+                times = in_turns(*(job(*each) for each in arguments))
+                row.append(" / ".join(map(duration, times)))
                 sizes = map(partial(pool.apply, megabytes), arguments)
                 row.append(" / ".join(f"{size:.0f}" for size in sizes))
             yield row

@@ -26,6 +26,12 @@ def seconds(job: Callable[[], Any], budget: float = 0.3, warm_up: bool = True) -
     return statistics.median(times)
 
 
+def in_turns(*jobs: Callable[[], Any], rounds: int = 5) -> list[float]:
+    """The `seconds` of jobs that take turns, so that a slow spell of the machine meets them all."""
+    times = [[seconds(job, budget=0.1) for job in jobs] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
 def with_gradient(loss: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> Callable[[], Any]:
     """A job that computes `loss(*inputs)` and its gradient in the first input."""
     first = inputs[0].detach().requires_grad_()

@@ -89,10 +89,8 @@ class DILATELoss(Loss):
         rows = _progress(x, weight)
         alike = x.lengths is y.lengths and x.values.shape[-2] == y.values.shape[-2]
         columns = rows if alike else _progress(y, weight)
-        # One operation for the squared differences, where a GPU counts each.
-        lags = mse_loss(
-            *torch.broadcast_tensors(rows[..., None], columns[..., None, :]), reduction="none"
-        )
+        rows, columns = torch.broadcast_tensors(rows[..., None], columns[..., None, :])
+        lags = mse_loss(rows, columns, reduction="none")  # one launch on a GPU, not two
         return (alignment * lags).sum((-2, -1)).add(shape, alpha=self.alpha)
 
 

@@ -132,9 +132,9 @@ def test_a_long_banded_pair_is_right(device):
     x[:, -1] = y[:, -1] = -50
     long = x.flatten(0, 1).to(device), y.flatten(0, 1).to(device)
     _, grad, _ = value_and_gradients(softdtw.soft_dtw, *long, band=100)
-    for piece in 0, 77, 199:
-        expected = reference.value_and_gradients(x[piece], y[piece], band=100)[1]
-        assert reference.relative_error(grad.view_as(x)[piece], expected) < 1e-4
+    for part in 0, 77, 199:
+        expected = reference.value_and_gradients(x[part], y[part], band=100)[1]
+        assert reference.relative_error(grad.view_as(x)[part], expected) < 1e-4
     i, j = softdtw.warping_path(*long, band=100).T
     assert_close(
         (long[0][i] - long[1][j]).square().sum(), softdtw.dtw(*long, band=100), rtol=1e-4, atol=0
