@@ -46,12 +46,11 @@ def _migrated(
     view = View(strides(inputs.lengths, data.resolution)[0], False, SHAPE, tuple(range(features)))
     mean, spread = Scale(inputs, view.stride).standardization(view)
     group = {
-        "mean": mean,
-        "spread": spread,
+        "_extra_state": torch.stack([mean, spread]),
         "importance": torch.ones(len(state["embedding.lengths"])),
     }
     weights = {f"groups.0.{name}": each for name, each in group.items()}
-    weights["size_bins"] = mean[:0]
+    weights["_extra_state"] = mean[:0]
     for name, each in state.items():
         weights[f"groups.0.{name}" if name.startswith("embedding.") else name] = each
     layout = {

@@ -26,7 +26,7 @@ def checked_series(X: Any, features: int | None = None, like: Tensor | None = No
     if not isinstance(X, Tensor | Sequence) and not _holds_arrays(X):
         X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
         X = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
-    values, lengths = series = as_set(X, None, "X")
+    values, lengths = series = as_set(X, None, "X").near_kernels()
     if not len(values):
         raise ValueError("X holds no series")
     if len(faults := (~values.isfinite().all(-1) & series.mask()).nonzero()):

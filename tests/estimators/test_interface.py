@@ -97,3 +97,11 @@ def test_a_missing_scikit_learn_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "softdtw.estimators")
     with pytest.raises(ImportError, match="pip install scikit-learn"):
         importlib.import_module("softdtw.estimators")
+
+
+@each_estimator
+def test_series_may_be_on_an_accelerator(accelerator, estimator):
+    X, y = ramps(6)
+    on_device = [torch.from_numpy(each).to(accelerator) for each in X]
+    expected, found = (clone(estimator).fit(each, y).predict(each) for each in (X, on_device))
+    assert (found == expected).all()

@@ -11,7 +11,7 @@ import softdtw
 from experiments.barycenter import compare
 from experiments.barycenter.data import Members, fishes
 from experiments.curves import rotate_randomly
-from tests.support.brief_runs import brief_run, check_learns_and_resumes
+from tests.support.brief_runs import brief_run, brief_run_on, check_learns_and_resumes
 
 
 def write_drawings(path, records):
@@ -24,6 +24,13 @@ def test_config_learns_and_resumes(config, tmp_path):
     run = check_learns_and_resumes(config, tmp_path, 12, "--data.count=6")
     assert run.results["loss"] < run.results["start_loss"]
     assert np.load(run.folder / "barycenter.npy").shape == (64, 2)
+
+
+@pytest.mark.parametrize("config", ["barycenter", "barycenter-gromov"])
+def test_config_runs_on_an_accelerator(accelerator, config, tmp_path):
+    run = brief_run_on(accelerator, config, tmp_path, 2, "--data.count=3")
+    expected = brief_run(config, tmp_path, 2, "--data.count=3", "--trainer.accelerator=cpu")
+    assert run.results == pytest.approx(expected.results, rel=0.01)
 
 
 def test_a_ragged_class_is_averaged_in_its_own_units(tmp_path):

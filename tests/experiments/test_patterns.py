@@ -6,7 +6,12 @@ import re
 import pytest
 import torch
 
-from tests.support.brief_runs import brief_run, check_learns_and_resumes, needs_lightning
+from tests.support.brief_runs import (
+    brief_run,
+    brief_run_on,
+    check_learns_and_resumes,
+    needs_lightning,
+)
 from tests.support.small_search import small_search as small_search
 
 pytestmark = needs_lightning
@@ -41,6 +46,19 @@ def test_machine_runs_need_both_sensors_and_log(tmp_path, monkeypatch):
         if why.events
     ]
     assert sum(named) > 0.7 * 32
+
+
+@pytest.mark.usefixtures("small_search")
+@pytest.mark.parametrize("config", ["patterns", "patterns-events"])
+def test_config_runs_on_an_accelerator(accelerator, config, tmp_path, monkeypatch):
+    from experiments.patterns import data, generated
+
+    monkeypatch.setattr(data, "machine_runs", lambda count: generated.machine_runs(8))
+    options = "--model.patterns_per_class=1", "--data.resolution=16"
+    run = brief_run_on(accelerator, config, tmp_path, 2, *options)
+    expected = brief_run(config, tmp_path, 2, *options, "--trainer.accelerator=cpu")
+    assert run.recorder.rows[-1] == pytest.approx(expected.recorder.rows[-1], rel=0.01)
+    assert run.results == pytest.approx(expected.results, abs=0.13)
 
 
 def write_split(path, labels, count=12):

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from softdtw.core.arrays import has_kernels
 from softdtw.core.checks import check_count
 from softdtw.estimators.base import SeriesEstimator, encoded_labels, seed_from
 from softdtw.estimators.patterns.discovery import discover
@@ -106,7 +107,7 @@ class PatternClassifier(ClassifierMixin, SeriesEstimator):
         """`[count, classes]`: the probability of each of `classes_`."""
         with torch.no_grad():
             logits = torch.cat([self.network_(inputs) for inputs in self._chunks(X)])
-        return logits.double().softmax(1).numpy(force=True)
+        return logits.cpu().double().softmax(1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         """`[count]`: the likeliest class."""
@@ -196,7 +197,9 @@ class PatternClassifier(ClassifierMixin, SeriesEstimator):
         return self.batch_size or min(max(fitting, SMALLEST_BATCH), LARGEST_BATCH)
 
     def _device(self) -> torch.device:
-        return self.network_.linear.weight.device
+        """Where the inputs go: beside the network, unless that device lacks float64."""
+        weight = self.network_.linear.weight
+        return weight.device if has_kernels(weight) else torch.device("cpu")
 
     def _alignment_options(self) -> dict[str, float]:
         return {"gamma": self.gamma, "warp_penalty": self.warp_penalty}

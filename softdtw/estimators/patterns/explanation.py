@@ -36,7 +36,8 @@ def explanations(
 ) -> Iterator[Explanation]:
     """A pattern votes if it is closer than usual, and its weight favours the predicted class."""
     similarities = network.similarities(inputs)
-    probabilities, predicted = network.logits(inputs, similarities).double().softmax(1).max(1)
+    logits = network.logits(inputs, similarities).cpu().double()
+    probabilities, predicted = logits.softmax(1).max(1)
     weights = network.linear.weight - network.linear.weight.mean(0)
     all_votes = weights[predicted, : similarities.shape[1]].relu() * similarities.relu()
     views = network.pattern_views()

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from softdtw.core.arrays import moved
 from softdtw.core.inputs import Batch
 from softdtw.estimators.patterns.recordings import Inputs
 from softdtw.estimators.patterns.sizes import binned_sizes
@@ -18,12 +19,11 @@ FARTHEST = 1e6  # standard deviations: squared and summed, this still fits in fl
 class PatternGroup(nn.Module):
     """The patterns that share a view.
 
-    `mean` and `spread` standardise each channel. `importance` scales each pattern's similarity,
+    `mean` and `spread` standardise each channel. They are extra state and not buffers, since they
+    are float64, which cannot move to an Apple GPU. `importance` scales each pattern's similarity,
     so that the weight decay bears harder on the doubtful ones.
     """
 
-    mean: Tensor
-    spread: Tensor
     importance: Tensor
 
     def __init__(
@@ -35,14 +35,19 @@ class PatternGroup(nn.Module):
         importance: Tensor,
     ) -> None:
         super().__init__()
-        self.view, self.embedding = view, embedding
-        self.register_buffer("mean", mean)
-        self.register_buffer("spread", spread)
+        self.view, self.embedding, self.mean, self.spread = view, embedding, mean, spread
         self.register_buffer("importance", importance)
+
+    def get_extra_state(self) -> Tensor:
+        return torch.stack([self.mean, self.spread])
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.mean, self.spread = state.clone()
 
 
 def standardized(channels: Batch, mean: Tensor, spread: Tensor) -> Batch:
     """Float32 is enough once the offset and units are gone."""
+    mean, spread = (moved(each, channels.values.device) for each in (mean, spread))
     values = ((channels.values - mean) / spread).clamp(-FARTHEST, FARTHEST)
     return Batch(values.float(), channels.lengths)
 
@@ -51,32 +56,39 @@ class PatternNetwork(nn.Module):
     """From `Inputs` to `[count, classes]` logits.
 
     Where the patterns are blind to a series' size, the classifier also gets that, in `size_bins`.
+    The inputs are float64, so they may be on the CPU when the network is not.
     """
-
-    size_bins: Tensor
 
     def __init__(self, groups: list[PatternGroup], size_bins: Tensor, classes: int) -> None:
         super().__init__()
         count = sum(len(group.embedding.patterns) for group in groups)
         self.groups: Any = nn.ModuleList(groups)
         self.standardize = nn.BatchNorm1d(count, affine=False, momentum=0.2, dtype=torch.float32)
-        self.register_buffer("size_bins", size_bins)
+        self.size_bins = size_bins
         self.linear = nn.Linear(count + len(size_bins), classes, dtype=torch.float32)
         nn.init.zeros_(self.linear.weight)
         nn.init.zeros_(self.linear.bias)
 
+    def get_extra_state(self) -> Tensor:
+        return self.size_bins
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.size_bins = state.clone()
+
     @classmethod
     def restored(
-        cls, views: list[View], state: dict[str, Tensor], **options: float
+        cls, views: list[View], state: dict[str, Tensor], **options: Any
     ) -> "PatternNetwork":
         """The network that had this `state_dict`. The options are those of `PatternEmbedding`."""
         groups = []
         for index, view in enumerate(views):
-            names = ("embedding.patterns", "mean", "spread", "importance")
-            patterns, *buffers = (state[f"groups.{index}.{name}"].clone() for name in names)
+            names = ("embedding.patterns", "_extra_state", "importance")
+            patterns, (mean, spread), importance = (
+                state[f"groups.{index}.{name}"].clone() for name in names
+            )
             embedding = PatternEmbedding.from_patterns(list(patterns), **options)
-            groups.append(PatternGroup(view, embedding, *buffers))
-        network = cls(groups, state["size_bins"].clone(), len(state["linear.bias"]))
+            groups.append(PatternGroup(view, embedding, mean, spread, importance))
+        network = cls(groups, state["_extra_state"], len(state["linear.bias"]))
         network.load_state_dict(state)
         return network
 
@@ -86,7 +98,8 @@ class PatternNetwork(nn.Module):
     def logits(self, inputs: Inputs, similarities: Tensor) -> Tensor:
         if not len(self.size_bins):
             return self.linear(similarities)
-        return self.linear(torch.cat([similarities, binned_sizes(inputs, self.size_bins)], 1))
+        sizes = binned_sizes(inputs, self.size_bins.to(inputs.values.device))
+        return self.linear(torch.cat([similarities, sizes.to(similarities.device)], 1))
 
     def similarities(self, inputs: Inputs) -> Tensor:
         """`[count, patterns]`, standardised over the training series and scaled by importance."""
@@ -107,7 +120,7 @@ class PatternNetwork(nn.Module):
             group.embedding.matches(series) * group.view.stride
             for group, series in self._seen_by_groups(inputs)
         ]
-        return torch.cat(found, 1).minimum(inputs.lengths[:, None, None])
+        return torch.cat(found, 1).minimum(inputs.lengths[:, None, None].to(found[0].device))
 
     def pattern_views(self) -> list[View]:
         """The view of each pattern."""
@@ -118,4 +131,6 @@ class PatternNetwork(nn.Module):
         for group in self.groups:
             if scale is None or scale.stride != group.view.stride:
                 scale = Scale(inputs, group.view.stride)
-            yield group, standardized(scale.channels(group.view), group.mean, group.spread)
+            series = standardized(scale.channels(group.view), group.mean, group.spread)
+            device = group.importance.device
+            yield group, Batch(series.values.to(device), scale.lengths.to(device))
