@@ -13,7 +13,7 @@ from softdtw.gromov.chunk import Search
 from softdtw.gromov.inputs import Rescale, read_set
 from softdtw.gromov.spaces import Space, space_of
 
-_CANDIDATES, _JUDGES, _STEPS_JUDGED = 16, 32, 32
+_CANDIDATES, _SAMPLE_SIZE, _STEPS_COMPARED = 16, 32, 32
 _TYPICAL_FRACTION, _FEWEST_TYPICAL = 0.2, 5
 
 
@@ -57,19 +57,20 @@ def tidied(matrices: Tensor) -> Tensor:
 def medoid(members: Space, weights: Tensor, band: Band, robust: bool) -> tuple[int, Tensor]:
     """The most central member, and the `typical` mean squared distortion from it.
 
-    A large set is judged by its heaviest members, and long series by a few of their steps.
+    Only the heaviest members of a large set are compared, and only some steps of long series.
     """
     shuffled = torch.randperm(len(weights), generator=torch.Generator().manual_seed(0))
     shuffled = shuffled.to(weights.device)
-    judges = shuffled[weights[shuffled].argsort(descending=True, stable=True)][:_JUDGES]
-    panel, weights = members.select(judges), weights[judges]
-    stride = max(1, int(panel.as_batch().counts().min()) // _STEPS_JUDGED)
-    panel, search = panel.thinned(stride), Search(thinned_band(band, stride), starts=2, max_iter=2)
-    counts, candidates = panel.as_batch().counts(), (slice(_CANDIDATES), None)
-    distortions = solve(panel.select(candidates), panel, 0.0, search).value
+    chosen = shuffled[weights[shuffled].argsort(descending=True, stable=True)][:_SAMPLE_SIZE]
+    sample, weights = members.select(chosen), weights[chosen]
+    stride = max(1, int(sample.as_batch().counts().min()) // _STEPS_COMPARED)
+    sample = sample.thinned(stride)
+    search = Search(thinned_band(band, stride), starts=2, max_iter=2)
+    counts, candidates = sample.as_batch().counts(), (slice(_CANDIDATES), None)
+    distortions = solve(sample.select(candidates), sample, 0.0, search).value
     distortions /= (counts[candidates] + counts).square() / 4
     best = ((distortions.sqrt() if robust else distortions) @ weights).argmin()
-    return int(judges[best]), typical(distortions[best], weights)
+    return int(chosen[best]), typical(distortions[best], weights)
 
 
 def typical(distortions: Tensor, weights: Tensor) -> Tensor:

@@ -83,10 +83,10 @@ def _solve_long(
 ) -> Solution:
     """Start from the alignment of thinned series, or by arc length, which finds an exact copy."""
     # The distortion grows with the square of the length, and the entropy only with the length.
-    colder = (gamma.detach() if isinstance(gamma, Tensor) else gamma) / _THINNING
+    coarse_gamma = (gamma.detach() if isinstance(gamma, Tensor) else gamma) / _THINNING
     coarse = search._replace(band=thinned_band(search.band, _THINNING), aligned=True)
     few = [each._replace(values=each.values.detach()).thinned(_THINNING) for each in (x, y)]
-    guides = landmarks_along(solve(few[0], few[1], colder, coarse).alignment)
+    guides = landmarks_along(solve(few[0], few[1], coarse_gamma, coarse).alignment)
 
     def with_guide(usual: Tensor, guide: Tensor) -> Tensor:
         # The padding's landmarks must not draw the last steps back.

@@ -21,7 +21,7 @@ from softdtw.kernels import Grid
 
 STARTS, MAX_ITER, TOL = 5, 200, 1e-4
 # Outside these, in the unit of a pair, γ no longer changes the alignment.
-_COLDEST, _HOTTEST = 1e-12, 1e15
+_LEAST_GAMMA, _MOST_GAMMA = 1e-12, 1e15
 
 
 class Solution(NamedTuple):
@@ -83,7 +83,7 @@ def solve_chunk(
         table = path_table(found.spans, form.y.shape[1]).to(dtype) if search.aligned else None
 
     if variables:
-        # This is 1 unless γ is too hot to search with: it then multiplies the entropy alone.
+        # This is 1 unless γ was capped for the search, when the rest multiplies only the entropy.
         of_distortion = ((unit / scale).square() / weight.view(-1, 1, 1)).detach()
         wanted = [next(gradients).mul_(of_distortion) for _ in variables]
         value = with_gradients(value, variables, wanted)
@@ -125,8 +125,8 @@ def _units(x: Space, y: Space, gamma: float | Tensor | None) -> tuple[Tensor, Te
     squared, unit = unit * unit, unit.nan_to_num(1).view(-1, 1, 1)
     if gamma is None:
         return unit, torch.ones_like(unit), squared
-    weight = (squared * _COLDEST).clamp_min(gamma) * 0.5
-    scale = (weight / squared).nan_to_num(1).clamp_max(_HOTTEST).rsqrt()
+    weight = (squared * _LEAST_GAMMA).clamp_min(gamma) * 0.5
+    scale = (weight / squared).nan_to_num(1).clamp_max(_MOST_GAMMA).rsqrt()
     return unit, scale.view(-1, 1, 1), weight
 
 

@@ -1,9 +1,9 @@
 """The algebra of a flat batch of pairs, on whole tables; `low_rank` has the other form.
 
 With C and D the two distance matrices, an alignment A has the costs
-`G(A)[i, j] = Σ (C[i, k] - D[j, l])² A[k, l]` and the distortion `F(A) = <G(A), A>`. A form holds
-A as a *plan* and G as a *field*: tensors of one shape, both linear in A, whose dot product is that
-of the two tables.
+`G(A)[i, j] = Σ (C[i, k] - D[j, l])² A[k, l]` and the distortion `F(A) = <G(A), A>`. In the terms
+of Gromov-Wasserstein, A is the coupling and G is `L(C, D) ⊗ A`. A form holds A as a *plan* and G as
+a *field*: tensors of one shape, both linear in A, whose dot product is that of the two tables.
 """
 
 import math

@@ -18,7 +18,7 @@ from softdtw.sets.transport import check_epsilon, sinkhorn_divergence, sinkhorn_
 class SinkhornLoss(Loss):
     """`sinkhorn_divergence` between the sets `[p, n, features]` and `[q, m, features]`: a scalar.
 
-    Without a `metric`, the price of moving one series onto another is that of `SoftDTWLoss()`.
+    Without a `metric`, the ground cost between two series is `SoftDTWLoss()`.
     Other keywords go to the metric, and are attributes like the options of any loss.
 
     >>> samples, data = torch.randn(6, 20, 2, requires_grad=True), torch.randn(8, 24, 2)

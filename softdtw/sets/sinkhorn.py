@@ -1,8 +1,11 @@
 """Entropic optimal transport between two uniform distributions, solved to a set precision.
 
 Sinkhorn's iteration gets near the answer quickly and then crawls, above all between a set and
-itself, where the plan is nearly a permutation. So at each of some falling temperatures, a few
+itself, where the plan is nearly a permutation. So at each of some falling values of ε, a few
 of its steps are followed by Newton's method on the dual.
+
+With the cost C in units of ε and g the columns' potential, the plan is
+`P[i] = softmax(g - C[i]) / p`, and the dual is `mean(g) - mean over i of logsumexp(g - C[i])`.
 """
 
 import math
@@ -10,7 +13,7 @@ import math
 import torch
 from torch import Tensor
 
-_FIRST_RANGE, _COOLING = 100.0, 4.0
+_FIRST_RANGE, _EPSILON_SCALING = 100.0, 4.0
 _SINKHORN_STEPS, _NEWTON_STEPS, _HALVINGS = 4, 200, 20
 _ROUGH_TOL = 1e-2
 _FIRST_RADIUS = 16.0
@@ -28,10 +31,10 @@ def entropic_transport(cost: Tensor, tol: float) -> tuple[Tensor, Tensor]:
     floor = cost.amin(1, keepdim=True)
     cost = cost - floor
     span = float(cost.max())
-    stages = math.ceil(math.log(max(span / _FIRST_RANGE, 1), _COOLING))
+    stages = math.ceil(math.log(max(span / _FIRST_RANGE, 1), _EPSILON_SCALING))
     potential = cost.new_zeros(q)
     for stage in range(stages, -1, -1):
-        scaled, potential = cost / _COOLING**stage, potential * _COOLING
+        scaled, potential = cost / _EPSILON_SCALING**stage, potential * _EPSILON_SCALING
         for _ in range(_SINKHORN_STEPS):
             potential = potential - (potential - scaled).log_softmax(1).logsumexp(0)
         potential -= potential.mean()  # a constant changes nothing but the rounding
@@ -61,14 +64,14 @@ def _newton(cost: Tensor, potential: Tensor, tol: float) -> tuple[Tensor, Tensor
     rounding = 1e-14 * (1 + float(potential.abs().max() + value.abs()))
     radius = _FIRST_RADIUS  # of the trust region: about how far one step may move a potential
     for steps_left in range(_NEWTON_STEPS, -1, -1):
-        received = plan.sum(0)
-        lacking = 1 / q - received
-        error = float(lacking.abs().sum())
+        marginal = plan.sum(0)
+        gradient = 1 / q - marginal
+        error = float(gradient.abs().sum())
         if error <= tol or not steps_left:
             break
-        damping = lacking.abs().max() / radius + 1e-14
-        curvature = (received + damping).diag().addmm_(plan.T, plan, alpha=-p)
-        move = torch.linalg.solve_ex(curvature, lacking)[0]
+        damping = gradient.abs().max() / radius + 1e-14
+        hessian = (marginal + damping).diag().addmm_(plan.T, plan, alpha=-p)
+        move = torch.linalg.solve_ex(hessian, gradient)[0]
         radius *= 2
         for _ in range(_HALVINGS):
             trial = _dual(cost, potential + move)

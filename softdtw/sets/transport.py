@@ -37,7 +37,7 @@ def sinkhorn_divergence(
     """How far one set of series is from another, as distributions: a scalar, 0 for equal sets.
 
     It is `OT(xs, ys) - OT(xs, xs) / 2 - OT(ys, ys) / 2`, where OT is the cost of entropic transport
-    with `metric` as the price of moving one series to another. It has a first derivative. It is
+    with `metric` as the ground cost between two series. It has a first derivative. It is
     NaN if any cost is not finite, and a solver that fails to converge raises `RuntimeError`.
 
     Args:
