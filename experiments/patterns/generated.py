@@ -20,12 +20,12 @@ FAULTS = {  # the command that goes wrong, and what the pressure does after it
 DISTURBANCES = {"ringing": [0, 2, -2, 1.5, -1.5, 1, -1, 0], "dip": [0, -2, -2.5, -1.5, 0]}
 
 
-def planted(count: int) -> tuple[list[Tensor], list[str]]:
-    """Drifting noise of 80 to 119 steps; somewhere in each, its class's motif at some speed."""
+def planted(count: int, steps: int | None = None) -> tuple[list[Tensor], list[str]]:
+    """Drifting noise, of 80 to 119 steps by default; in each, its class's motif at some speed."""
     labels = [[*MOTIFS][k % len(MOTIFS)] for k in range(count)]
     series = []
     for label in labels:
-        length, width = _between(80, 120), _between(14, 26)
+        length, width = steps or _between(80, 120), _between(14, 26)
         start = _between(0, length - width)
         noise = 0.1 * torch.randn(length).cumsum(0) + 0.15 * torch.randn(length)
         noise[start : start + width] += _stretched(MOTIFS[label], width)

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from experiments.patterns.data import MachineRuns, read_folder
-from experiments.patterns.generated import CHATTER, COMMANDS
+from experiments.patterns.generated import CHATTER, COMMANDS, planted
 from experiments.patterns.reading import Split
 from experiments.tables import print_header, print_row
 from softdtw.estimators import KNeighborsClassifier, PatternClassifier, Recording
@@ -118,15 +118,33 @@ def compare_on_machine_runs(seeds: range, baselines: dict[str, Method]) -> None:
         print_row(name, summary(scores))
 
 
+def time_long_series(steps: int) -> None:
+    """The wall time to fit 100 series that each hide one short motif, and the accuracy on more."""
+    torch.manual_seed(0)
+    short, train, test = planted(6), planted(100, steps), planted(100, steps)
+    print_header("Method", "Accuracy", "Seconds to fit", "Seconds to predict")
+    for name, model in (("1-NN DTW", KNeighborsClassifier()), ("Patterns", PatternClassifier())):
+        model.fit(*short).score(*short)  # compiles the kernels
+        began = time.perf_counter()
+        model.fit(*train)
+        fitted = time.perf_counter()
+        score = 100 * model.score(*test)
+        seconds = fitted - began, time.perf_counter() - fitted
+        print_row(name, *(f"{each:.1f}" for each in (score, *seconds)))
+
+
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="one for each data set")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--long", type=int, metavar="STEPS", help="time generated long series")
     given = parser.parse_args(args)
     baselines: dict[str, Method] = {"1-NN DTW": nearest_neighbor}
     if find_spec("aeon"):
         baselines["ROCKET"] = rocket
-    if given.folders:
+    if given.long:
+        time_long_series(given.long)
+    elif given.folders:
         compare_on_files(given.folders, range(given.seeds), baselines)
     else:
         compare_on_machine_runs(range(given.seeds), baselines)

@@ -94,6 +94,17 @@ def test_a_saved_run_labels_a_new_file_without_its_training_data(tmp_path, capsy
         predict(capsys, run.folder, tmp_path / "missing.tsv")
 
 
+@pytest.mark.usefixtures("small_search")
+def test_the_table_scores_each_folder(tmp_path, capsys, monkeypatch):
+    from experiments.patterns import table
+
+    monkeypatch.setattr(table, "find_spec", lambda name: None)  # ROCKET takes long to compile
+    for part in ("TRAIN", "TEST"):
+        write_split(tmp_path / f"Own_{part}.tsv", ["1", "2"])
+    table.main([str(tmp_path), "--seeds=1"])
+    assert "| Mean |  | 100.0 | 100.0 |" in capsys.readouterr().out
+
+
 def write_runs(path, columns):
     """Runs in a long table, whose log says whether they ended in "alarm" or "done"."""
     table, log = [",".join(["id", *columns])], ["series,step,event"]
