@@ -6,7 +6,12 @@ import re
 import pytest
 import torch
 
-from tests.support.brief_runs import brief_run, check_learns_and_resumes, needs_lightning
+from tests.support.brief_runs import (
+    brief_run,
+    brief_run_on,
+    check_learns_and_resumes,
+    needs_lightning,
+)
 from tests.support.small_search import small_search as small_search
 
 pytestmark = needs_lightning
@@ -43,6 +48,19 @@ def test_machine_runs_need_both_sensors_and_log(tmp_path, monkeypatch):
     assert sum(named) > 0.7 * 32
 
 
+@pytest.mark.usefixtures("small_search")
+@pytest.mark.parametrize("config", ["patterns", "patterns-events"])
+def test_config_runs_on_an_accelerator(accelerator, config, tmp_path, monkeypatch):
+    from experiments.patterns import data, generated
+
+    monkeypatch.setattr(data, "machine_runs", lambda count: generated.machine_runs(8))
+    options = "--model.patterns_per_class=1", "--data.resolution=16"
+    run = brief_run_on(accelerator, config, tmp_path, 2, *options)
+    expected = brief_run(config, tmp_path, 2, *options, "--trainer.accelerator=cpu")
+    assert run.recorder.rows[-1] == pytest.approx(expected.recorder.rows[-1], rel=0.01)
+    assert run.results == pytest.approx(expected.results, abs=0.13)
+
+
 def write_split(path, labels, count=12):
     """Ragged noise with a spike up for the first label and down for the second; their places."""
     rows, places = [], torch.randint(4, 26, (count,)).tolist()
@@ -74,6 +92,17 @@ def test_a_saved_run_labels_a_new_file_without_its_training_data(tmp_path, capsy
         assert start < place + 3 and place < stop
     with pytest.raises(SystemExit, match=r"error: .*missing\.tsv"):
         predict(capsys, run.folder, tmp_path / "missing.tsv")
+
+
+@pytest.mark.usefixtures("small_search")
+def test_the_table_scores_each_folder(tmp_path, capsys, monkeypatch):
+    from experiments.patterns import table
+
+    monkeypatch.setattr(table, "find_spec", lambda name: None)  # ROCKET takes long to compile
+    for part in ("TRAIN", "TEST"):
+        write_split(tmp_path / f"Own_{part}.tsv", ["1", "2"])
+    table.main([str(tmp_path), "--seeds=1"])
+    assert "| Mean |  | 100.0 | 100.0 |" in capsys.readouterr().out
 
 
 def write_runs(path, columns):
