@@ -1,1 +1,1 @@
-"""A generator of pen trajectories, trained with a Sinkhorn loss between whole batches."""
+"""Generators of pen trajectories and of any series, trained with a Sinkhorn loss."""

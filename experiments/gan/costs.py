@@ -1,4 +1,6 @@
-"""Ground costs: `[p, q]` mean squared errors between two batches of curves of one length."""
+"""Ground costs: `[p, q]` mean squared errors between two batches of series of one length."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -6,16 +8,29 @@ from torch import Tensor
 import softdtw
 
 
-def euclidean(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
-    """Point by point, without warping."""
+class Warping(NamedTuple):
+    """The options of the alignment. Gromov-DTW uses only γ, and the Euclidean cost none."""
+
+    gamma: float
+    penalty: float = 0.0
+    band: int | None = None
+
+
+def euclidean(xs: Tensor, ys: Tensor, warping: Warping) -> Tensor:
+    """Step by step, without warping."""
     return torch.cdist(xs.flatten(1), ys.flatten(1)).square() / xs.shape[1]
 
 
-def soft_dtw(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
-    return softdtw.pairwise(xs, ys, softdtw.soft_dtw_divergence, gamma=gamma) / xs.shape[1]
+def soft_dtw(xs: Tensor, ys: Tensor, warping: Warping) -> Tensor:
+    """The soft-DTW divergence."""
+    gamma, penalty, band = warping
+    divergences = softdtw.pairwise(
+        xs, ys, softdtw.soft_dtw_divergence, gamma=gamma, warp_penalty=penalty, band=band
+    )
+    return divergences / xs.shape[1]
 
 
-def gromov_dtw(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
+def gromov_dtw(xs: Tensor, ys: Tensor, warping: Warping) -> Tensor:
     """The soft Gromov-DTW divergence, for the pairs that transport is likely to use.
 
     Those are the nearest in each row without warping. The rest keep that cost, an upper bound.
@@ -29,7 +44,7 @@ def gromov_dtw(xs: Tensor, ys: Tensor, gamma: float) -> Tensor:
     across, own_x, own_y = softdtw.gromov_dtw(
         torch.cat([xs.repeat_interleave(kept, 0), xs, ys]),
         torch.cat([ys.index_select(0, near.flatten()), xs, ys]),
-        gamma=4 * length * gamma,
+        gamma=4 * length * warping.gamma,
         rescale=False,
         starts=1,
         max_iter=1,

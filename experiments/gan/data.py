@@ -57,13 +57,9 @@ class Trajectories(Data):
         curves, labels = generated_digits(GENERATED) if path is None else read(Path(path), reading)
         order = torch.randperm(len(curves))
         shapes, labels = standardize(resample(curves[order], length)), labels[order]
-        held = torch.zeros(len(shapes), dtype=torch.bool)  # the same share of every class
-        held[labels.argsort(stable=True)[:: max(3, len(shapes) // HELD_OUT)]] = True
-        self.held_out, self.held_out_labels, self.upright = (
-            shapes[held],
-            labels[held],
-            shapes[~held],
-        )
+        held = stratified(labels, every=max(3, len(shapes) // HELD_OUT))
+        self.held_out, self.held_out_labels = shapes[held], labels[held]
+        self.upright = shapes[~held]
         self.train = rotate_randomly(self.upright) if rotate else self.upright
         self.batch_size, self.rotate = batch_size, rotate
 
@@ -72,8 +68,15 @@ class Trajectories(Data):
         return self.train[torch.randperm(len(self.train))[turns]]
 
 
+def stratified(labels: Tensor, every: int) -> Tensor:
+    """A mask that picks one in `every` members of each class."""
+    picked = torch.zeros(len(labels), dtype=torch.bool)
+    picked[labels.argsort(stable=True)[::every]] = True
+    return picked
+
+
 def generated_digits(count: int) -> tuple[Tensor, Tensor]:
-    """Digits in many hands: each stroke's points are jittered, slanted and joined smoothly."""
+    """Digits by many writers: each stroke's points are jittered, slanted and joined smoothly."""
     curves, labels = [], torch.arange(count) % len(DIGITS)
     for label in labels.tolist():
         points = torch.tensor([[float(x), float(y)] for x, y in map(list, DIGITS[label].split())])
@@ -85,13 +88,12 @@ def generated_digits(count: int) -> tuple[Tensor, Tensor]:
 def spline(points: Tensor) -> Tensor:
     """`[48, 2]`: a cubic through the points."""
     image = points.T[None, :, None]
-    return torch.nn.functional.interpolate(image, (1, 48), mode="bicubic", align_corners=True)[
-        0, :, 0
-    ].T
+    smooth = torch.nn.functional.interpolate(image, (1, 48), mode="bicubic", align_corners=True)
+    return smooth[0, :, 0].T
 
 
 def read(path: Path, reading: dict[str, Any] | None = None) -> tuple[Tensor, Tensor]:
-    """`[count, steps, 2]`, with short curves resting at their ends, and class numbers."""
+    """`[count, steps, 2]`, in which short curves repeat their last point, and class numbers."""
     if path.name.endswith(".tar.gz"):
         series, labels = mnist_strokes(path)
     elif path.suffix == ".mat":
@@ -102,15 +104,14 @@ def read(path: Path, reading: dict[str, Any] | None = None) -> tuple[Tensor, Ten
     if len(series) < 6 or series[0].shape[1] != 2:
         raise ValueError(
             f"{path} must hold at least 6 series of 2 features, x and y; "
-            f"it has {len(series)} of {series[0].shape[1]}"
+            f"it has {len(series)} of {series[0].shape[1]}. configs/gan-series.yaml takes any"
         )
     steps = np.arange(max(2, *map(len, series)))
     curves = np.stack([each.take(steps, 0, mode="clip") - each[0] for each in series])
     if not np.isfinite(curves).all():
         raise ValueError(f"{path} holds values that are not finite")
-    return standardize(torch.tensor(curves)).float(), torch.tensor(
-        np.unique(labels, return_inverse=True)[1]
-    )
+    classes = np.unique(labels, return_inverse=True)[1]
+    return standardize(torch.tensor(curves)).float(), torch.tensor(classes)
 
 
 def mnist_strokes(path: Path) -> tuple[list[np.ndarray], np.ndarray]:

@@ -1,4 +1,4 @@
-"""The training step, and what is reported after the last."""
+"""The GAN of pen trajectories: its training step, and what is reported after the last."""
 
 from typing import Any, Literal
 
@@ -8,15 +8,15 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 import softdtw
-from experiments.base import Experiment
-from experiments.gan.costs import COSTS
+from experiments.gan.base import SinkhornGAN
+from experiments.gan.costs import Warping
 from experiments.gan.data import Trajectories
 from experiments.gan.networks import Critic, Generator
 from experiments.gan.quality import draw_grid, dtw_in_any_pose, posed, quality
 
 
-class GAN(Experiment):
-    """Moves a batch of samples onto a batch of real curves by optimal transport.
+class GAN(SinkhornGAN):
+    """A generator of planar curves, without their timing, position and size.
 
     Args:
         cost: the price of moving one curve onto another.
@@ -27,6 +27,7 @@ class GAN(Experiment):
         codes: the generator's learned codes, and each rank's samples a step. Keep several for
             each class.
         learning_rate: the generator's; the critic has a tenth of it.
+        warp_penalty: soft-DTW's penalty on a step that is not diagonal, if any.
     """
 
     def __init__(
@@ -38,13 +39,12 @@ class GAN(Experiment):
         critic: bool = False,
         codes: int = 96,
         learning_rate: float = 0.01,
+        warp_penalty: float | None = None,
     ) -> None:
-        super().__init__()
-        if codes < 1 or not 0 <= spread <= 1:
-            raise ValueError(f"need codes ≥ 1 and spread from 0 to 1, got {codes} and {spread}")
-        self.cost, self.gamma, self.spread = cost, gamma, spread
+        super().__init__(cost, Warping(gamma, warp_penalty or 0.0), epsilon, spread)
+        if codes < 1:
+            raise ValueError(f"codes must be at least 1, got {codes}")
         self.codes, self.learning_rate = codes, learning_rate
-        self.sinkhorn = softdtw.nn.SinkhornLoss(epsilon=epsilon)
         self.critic = Critic() if critic else None
 
     def build(self, data: Trajectories) -> None:
@@ -55,11 +55,7 @@ class GAN(Experiment):
         return self.loss(self.generator.sample(self.codes), self.generator.sample(self.codes), real)
 
     def loss(self, samples: Tensor, others: Tensor, real: Tensor) -> Tensor:
-        """The Sinkhorn loss over the batches of all ranks.
-
-        Samples are repelled by an independent batch, `others`: compared with its own batch, a
-        sample is matched to itself and feels no force.
-        """
+        """The Sinkhorn loss over the batches of all ranks. `others` repel the samples."""
         if self.critic:
             samples, others, real = map(self.critic, (samples, others, real))
         across, within = self.costs(samples, real), self.costs(samples, others)
@@ -68,18 +64,6 @@ class GAN(Experiment):
         if self.critic:
             within_real = self.costs(*real.chunk(2)).repeat(2, 2)
         return self.sinkhorn.from_cost(across, self.spread * within, self.spread * within_real)
-
-    def costs(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """The ground costs between two whole batches, of which each rank computes its own rows."""
-        squares = COSTS[self.cost](rows, self.gathered(columns), self.gamma)
-        # The root keeps a sample that is matched to another class from being pulled far.
-        return self.gathered((squares.clamp(min=0) + 1e-4).sqrt())
-
-    def gathered(self, own: Tensor) -> Tensor:
-        """All ranks' rows. Their gradients are summed, which undoes the averaging of DDP."""
-        if not torch.distributed.is_initialized():
-            return own
-        return torch.cat(list(self.all_gather(own.contiguous(), sync_grads=True)))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         groups: list[dict[str, Any]] = [{"params": self.generator.parameters()}]

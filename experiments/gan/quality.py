@@ -1,5 +1,6 @@
 """How good samples are, judged by their nearest neighbours under DTW."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,35 @@ from experiments.curves import resample, standardize
 
 JUDGED_POINTS = 32
 SEARCHED_FOR_COPIES = 100
+
+Metric = Callable[..., Tensor]
+
+
+def two_sample_accuracy(
+    samples: list[Tensor], held_out: list[Tensor], metric: Metric = softdtw.dtw
+) -> float:
+    """How often a series' nearest neighbour, in two equally large sets mixed, is of its own set."""
+    mixed = samples + held_out
+    first, second = softdtw.nearest_neighbors(mixed, mixed, 2, metric)[1].T
+    own = torch.arange(len(mixed), device=first.device)
+    other = first.where(first != own, second)
+    return float(((other < len(samples)) == (own < len(samples))).float().mean())
+
+
+def novelty(
+    samples: list[Tensor], held_out: list[Tensor], train: list[Tensor], metric: Metric = softdtw.dtw
+) -> float:
+    """The samples' median distance to the nearest training series, over that of held-out series."""
+    nearest = (
+        softdtw.nearest_neighbors(each[:SEARCHED_FOR_COPIES], train, 1, metric)[0]
+        for each in (samples, held_out)
+    )
+    return ratio(*(float(each.sqrt().quantile(0.5)) for each in nearest))
+
+
+def ratio(found: float, wanted: float) -> float:
+    """`found / wanted`, kept finite for JSON: 0 / 0 is 1."""
+    return (found + 1e-12) / (wanted + 1e-12)
 
 
 def posed(curves: Tensor, targets: Tensor) -> Tensor:
@@ -35,31 +65,18 @@ def quality(
     samples, held_out, train = (
         standardize(resample(each, JUDGED_POINTS)) for each in (samples, held_out, train)
     )
-
-    def nearest(queries: Tensor, references: Tensor, k: int = 1) -> tuple[Tensor, Tensor]:
-        metric = dtw_in_any_pose if any_pose else softdtw.dtw
-        return softdtw.nearest_neighbors(queries, references, k, metric)
-
-    mixed = torch.cat([samples[: len(held_out)], held_out])
-    own = torch.arange(len(mixed), device=mixed.device)
-    first, second = nearest(mixed, mixed, k=2)[1].T
-    other = first.where(first != own, second)
-    told_apart = (other < len(held_out)) == (own < len(held_out))
-
-    errors, matches = nearest(samples, held_out)
+    metric = dtw_in_any_pose if any_pose else softdtw.dtw
+    errors, matches = softdtw.nearest_neighbors(samples, held_out, 1, metric)
     real_counts = labels.bincount()
     counts = labels[matches[:, 0]].bincount(minlength=len(real_counts))
-    shares = (counts / len(samples) / (real_counts / len(held_out)))[real_counts > 0]
-
-    sample_gap, real_gap = (
-        nearest(each[:SEARCHED_FOR_COPIES], train)[0].sqrt().median()
-        for each in (samples, held_out)
-    )
+    coverage = (counts / len(samples) / (real_counts / len(held_out)))[real_counts > 0]
     return {
-        "two_sample_accuracy": float(told_apart.float().mean()),
+        "two_sample_accuracy": two_sample_accuracy(
+            [*samples[: len(held_out)]], [*held_out], metric
+        ),
         "shape_error": float((errors / JUDGED_POINTS).sqrt().median()),
-        "rarest_class_share": float(shares.min()),
-        "novelty": float(sample_gap / real_gap),
+        "rarest_class_share": float(coverage.min()),
+        "novelty": novelty([*samples], [*held_out], [*train], metric),
     }
 
 

@@ -1,10 +1,7 @@
-"""Print the table of `docs/gan.md` and draw its picture: `python -m experiments.gan.table FILE`."""
+"""A table and picture of the pen trajectories' GAN: `python -m experiments.gan.table FILE`."""
 
 import argparse
-import json
-import time
 from pathlib import Path
-from statistics import mean
 
 from matplotlib.figure import Figure
 
@@ -12,8 +9,9 @@ import softdtw
 from experiments.base import reseed
 from experiments.gan.data import Trajectories
 from experiments.gan.quality import draw_grid, dtw_in_any_pose, posed, quality
+from experiments.gan.rows import measured, print_summary, run_folder
 from experiments.gan.sample import load_generator
-from experiments.tables import fit, print_header, print_row
+from experiments.tables import print_header
 
 UPRIGHT = {
     "Soft-DTW": ["gan"],
@@ -33,20 +31,6 @@ COLUMNS = {
 }
 
 
-def run_folder(output: Path, row: str, seed: int) -> Path:
-    return output / row.lower().replace(",", "").replace(" ", "-") / str(seed)
-
-
-def measured(folder: Path, seed: int, config: str, *options: str) -> dict[str, float]:
-    """A run's results. A finished run is not repeated: delete its folder to measure it again."""
-    file = folder / "row.json"
-    if not file.exists():
-        start = time.process_time()
-        results = fit(config, seed, f"--run_dir={folder}", *options).results
-        file.write_text(json.dumps({**results, "cpu_seconds": time.process_time() - start}))
-    return json.loads(file.read_text())
-
-
 def ideal(path: str, seed: int) -> dict[str, float]:
     """The results that fresh real curves get in place of samples."""
     reseed(seed)
@@ -54,15 +38,6 @@ def ideal(path: str, seed: int) -> dict[str, float]:
     count = min(2 * len(data.held_out), len(data.train) // 2)
     fresh, rest = data.train[:count], data.train[count:]
     return quality(fresh, data.held_out, data.held_out_labels, rest, any_pose=False)
-
-
-def print_summary(row: str, runs: list[dict[str, float]]) -> None:
-    cells = []
-    for name, style in COLUMNS.items():
-        values = [run[name] for run in runs if name in run]
-        summary = [style.format(each(values)) for each in (mean, min, max)] if values else None
-        cells.append("{} ({}–{})".format(*summary) if summary else "")
-    print_row(row, *cells)
 
 
 def picture(path: str, output: Path) -> Figure:
@@ -91,8 +66,10 @@ def main() -> None:
     print_header("Generator", *(name.replace("_", " ") for name in COLUMNS))
     for row, command in (UPRIGHT | ROTATED).items():
         options = [*command, f"--data.path={path}"]
-        print_summary(row, [measured(run_folder(output, row, s), s, *options) for s in seeds])
-    print_summary("Real curves", [ideal(path, seed) for seed in seeds])
+        print_summary(
+            row, COLUMNS, [measured(run_folder(output, row, s), s, *options) for s in seeds]
+        )
+    print_summary("Real curves", COLUMNS, [ideal(path, seed) for seed in seeds])
     picture(path, output).savefig(output / "samples.png", dpi=80)
     print(f"\nThe runs and samples.png are in {output}")
 

@@ -45,10 +45,7 @@ def small(digits):
 
 @pytest.mark.parametrize(
     "command",
-    [
-        *([file.stem] for file in sorted(CONFIGS.glob("gan*.yaml"))),
-        ["gan", "--model.cost=euclidean"],
-    ],
+    [["gan"], ["gan-critic"], ["gan-gromov"], ["gan", "--model.cost=euclidean"]],
     ids=" ".join,
 )
 def test_the_loss_falls_on_generated_data(command, monkeypatch):
@@ -182,8 +179,8 @@ def test_pose_is_nothing_to_the_judge_or_to_the_gromov_cost(digits):
     xs, ys = digits[0][:8], digits[0][8:40]
     moved = rotate_randomly(xs) * torch.tensor([1.0, -1.0])
     assert dtw_in_any_pose(moved, xs).max() < 1e-8
-    found = costs.gromov_dtw(moved, ys, 0.1)
-    torch.testing.assert_close(found, costs.gromov_dtw(xs, ys, 0.1), rtol=1e-2, atol=1e-3)
+    found = costs.gromov_dtw(moved, ys, warping := costs.Warping(0.1))
+    torch.testing.assert_close(found, costs.gromov_dtw(xs, ys, warping), rtol=1e-2, atol=1e-3)
     search = {"gamma": 4 * 16 * 0.1, "rescale": False, "starts": 1, "max_iter": 1}
     solved = softdtw.pairwise(xs, ys, softdtw.gromov_dtw_divergence, **search) / 16**2
     assert (found.isclose(solved, rtol=1e-3, atol=1e-4).sum(1) >= 2).all()
