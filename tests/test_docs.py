@@ -14,6 +14,7 @@ import softdtw
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FRAMEWORKS = ("darts", "neuralforecast", "pytorch_forecasting")  # not dependencies
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "softdtw").rglob("*.py"))
@@ -28,13 +29,29 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def run_blocks(page, framework=None):
+    """Run a page's Python, without the recipes for other frameworks, and return its variables."""
+    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if not any(f"from {each} " in block for each in FRAMEWORKS if each != framework):
+            exec(compile(block, page.name, "exec"), names)
+    return names
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page):
-    text, names = page.read_text("utf-8"), {}
-    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(compile(block, page.name, "exec"), names)
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+    run_blocks(page)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_framework_learns_to_forecast_the_next_peak(framework):
+    pytest.importorskip(framework)
+    names = run_blocks(ROOT / "docs" / "frameworks.md", framework)
+    forecast, peaks = names["forecast"], names["peaks"] - len(names["values"])
+    assert forecast.shape == (24,) and forecast.max() > 0.5 > 2 * abs(forecast).mean()
+    assert abs(peaks - forecast.argmax()).min() <= 3
 
 
 @pytest.mark.parametrize("name", MODULES)
