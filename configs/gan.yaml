@@ -3,6 +3,8 @@ model:
   class_path: experiments.gan.model.GAN
   init_args:
     cost: soft_dtw
+    gamma: 0.1
+    warp_penalty: 0.3 # 3γ, as in SoftDTWLoss
 data:
   class_path: experiments.gan.data.Trajectories
   init_args:

@@ -1,0 +1,1 @@
+"""A generator of any series: of any features, units and lengths, with or without labels."""
