@@ -17,6 +17,7 @@ from tqdm import trange
 import softdtw
 
 PAST, FUTURE, STEPS, BATCH = 96, 64, 2500, 64
+SPIKE = 3.0
 PICTURE = "demo.png"
 
 
@@ -52,25 +53,27 @@ def train(name: str, loss: Callable[[Tensor, Tensor], Tensor], data: Tensor) -> 
     return model.eval()
 
 
-def draw(data: Tensor, forecasts: dict[str, Tensor]) -> Figure:
-    figure = Figure(figsize=(11, 4.5), layout="constrained")
-    axes = figure.subplots(len(forecasts), 5, sharex=True, sharey=True)
-    shown = torch.linspace(0, len(data) - 1, 7).long()[1:-1]
-    for row, (name, forecast), color in zip(axes, forecasts.items(), ("C0", "C3"), strict=True):
-        for ax, k in zip(row, shown, strict=True):
-            ax.plot(range(-PAST, FUTURE), data[k], color="0.6", linewidth=1)
-            ax.plot(forecast[k], color=color)
-            ax.axvspan(-PAST, 0, color="0.95", zorder=0)
-        row[0].set_ylabel(f"trained with {name}")
-    figure.suptitle("Forecasts (in colour) of held-out stretches (in grey)")
-    figure.supxlabel("steps from the start of the forecast")
+def draw(truth: Tensor, forecasts: dict[str, Tensor]) -> Figure:
+    """The held-out stretches that have a spike, each shifted so that its own peak is at 0."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    panels = {"The neuron's spikes": truth}
+    panels |= {f"Forecast after training with {name}": each for name, each in forecasts.items()}
+    spiking = truth.amax((1, 2)) > SPIKE
+    axes = figure.subplots(1, 3, sharex=True, sharey=True)
+    for ax, (title, curves), color in zip(axes, panels.items(), ("0.3", "C0", "C3"), strict=True):
+        heights, places = curves[spiking, :, 0].max(1)
+        times = torch.arange(FUTURE) - places[:, None]
+        ax.plot(times[::8].T, curves[spiking, :, 0][::8].T, color=color, linewidth=1, alpha=0.25)
+        ax.axhline(heights.median(), color="black", linestyle="--", linewidth=1)
+        ax.set(title=f"{title}\nmedian peak {heights.median():.1f}", xlabel="steps from the peak")
+    axes[0].set(xlim=(-20, 20), ylabel="potential, in standard deviations")
     return figure
 
 
 def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     training, held_out = windows()
-    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss(gamma=0.1, warp_penalty=0.3)}
+    losses = {"MSE": nn.MSELoss(), "soft-DTW": softdtw.nn.SoftDTWLoss()}
     models = {name: train(name, loss, training.to(device)).cpu() for name, loss in losses.items()}
     with torch.no_grad():
         forecasts = {name: model(held_out[:, :PAST]) for name, model in models.items()}
@@ -78,7 +81,7 @@ def main() -> None:
     for name, forecast in forecasts.items():
         error, warped = nn.functional.mse_loss(forecast, truth), softdtw.dtw(forecast, truth).mean()
         print(f"trained with {name:8}  held-out MSE {error:.2f}  DTW {warped:.1f}")
-    draw(held_out, forecasts).savefig(PICTURE, dpi=90)
+    draw(truth, forecasts).savefig(PICTURE, dpi=90)
     print(f"saved {PICTURE}")
 
 

@@ -9,7 +9,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numba
 import pytest
 import torch
 from torch.testing import assert_close
@@ -17,7 +16,6 @@ from torch.testing import assert_close
 import softdtw
 from benchmarks.memory import peak_megabytes
 from softdtw.core import operators
-from softdtw.kernels.cpu.compiling import entry_point
 from tests.support import reference
 from tests.test_functional import value_and_gradients
 
@@ -66,21 +64,48 @@ def test_forked_workers_after_the_parent_has_run(threads):
 
 
 def test_ctrl_c_stops_a_long_pairwise(threads, monkeypatch):
-    pieces, sweep, expected = [], operators.series_value, gradient(0)
+    chunks, sweep, expected = [], operators.value, gradient(0)
 
     def interrupted(*arguments):
-        if not pieces:
+        if not chunks:
             threading.Timer(0.01, _thread.interrupt_main).start()
-        pieces.append(1)
+        chunks.append(1)
         return sweep(*arguments)
 
-    monkeypatch.setattr(operators, "series_value", interrupted)
+    monkeypatch.setattr(operators, "value", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     with pytest.raises(KeyboardInterrupt):
-        softdtw.pairwise(torch.randn(150, 1000), metric=softdtw.dtw)  # over ten pieces
+        softdtw.pairwise(torch.randn(150, 1000), metric=softdtw.dtw)  # over ten chunks
     signal.signal(signal.SIGINT, before)
-    assert len(pieces) <= 3
+    assert len(chunks) <= 3
     assert_close(gradient(0), expected)
+
+
+def test_ctrl_c_stops_one_long_pair(threads):
+    expected, timer = gradient(0), threading.Timer(0.2, _thread.interrupt_main)
+    x, y = torch.randn(2, 3_000_000)  # hours of work
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        softdtw.soft_dtw(x, y)
+    signal.signal(signal.SIGINT, before)
+    assert_close(gradient(0), expected)
+
+
+@linux
+def test_the_first_sweep_may_come_after_a_fork():
+    code = """if True:
+        import os, signal, torch
+        torch.set_num_threads(2)
+        torch.ones(10**6).exp()
+        if os.fork():
+            raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+        signal.alarm(300)
+        import softdtw
+        softdtw.soft_dtw(*torch.randn(2, 4, 600, 1))
+        os._exit(0)
+    """
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
 
 
 @linux
@@ -125,14 +150,6 @@ def test_what_cannot_fit_is_refused_with_its_size_and_the_remedy(device):
     x = torch.zeros(1, device=device, requires_grad=True).expand(10**8)
     with pytest.raises(MemoryError, match="use a band"):
         softdtw.soft_dtw(x, x)
-
-
-def test_kernels_compile_where_no_cache_folder_is_writable(monkeypatch):
-    def refuse(self):
-        raise PermissionError
-
-    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", refuse)
-    assert entry_point(lambda number: number + 1)(1) == 2
 
 
 def test_the_loss_loads_no_optional_package():
