@@ -27,7 +27,8 @@ class GAN(SinkhornGAN):
         codes: the generator's learned codes, and each rank's samples a step. Keep several for
             each class.
         learning_rate: the generator's; the critic has a tenth of it.
-        warp_penalty: soft-DTW's penalty on a step that is not diagonal, if any.
+        warp_penalty: soft-DTW's penalty on a step that is not diagonal. None is no penalty;
+            the configs set 3γ, as in `SoftDTWLoss`.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """How good samples are, judged by their nearest neighbours under DTW."""
 
 from collections.abc import Callable
+from statistics import mean
 from typing import Any
 
 import torch
@@ -38,6 +39,15 @@ def novelty(
     return ratio(*(float(each.sqrt().quantile(0.5)) for each in nearest))
 
 
+def roughness(samples: list[Tensor], held_out: list[Tensor]) -> float:
+    """The samples' mean root-mean-square second difference, over that of held-out series."""
+
+    def of_one(series: Tensor) -> float:
+        return float(series.diff(2, 0).square().mean().sqrt()) if len(series) > 2 else 0.0
+
+    return ratio(mean(map(of_one, samples)), mean(map(of_one, held_out)))
+
+
 def ratio(found: float, wanted: float) -> float:
     """`found / wanted`, kept finite for JSON: 0 / 0 is 1."""
     return (found + 1e-12) / (wanted + 1e-12)
@@ -60,8 +70,10 @@ def quality(
 ) -> dict[str, float]:
     """The figures of `docs/gan.md`, from at least as many samples as there are held-out curves.
 
-    All curves are resampled alike, so that only their shapes can tell them apart.
+    All curves are resampled alike, so that only their shapes can tell them apart. Roughness is
+    measured before that, since resampling would smooth a zigzag.
     """
+    rough = roughness([*samples], [*held_out])
     samples, held_out, train = (
         standardize(resample(each, JUDGED_POINTS)) for each in (samples, held_out, train)
     )
@@ -75,6 +87,7 @@ def quality(
             [*samples[: len(held_out)]], [*held_out], metric
         ),
         "shape_error": float((errors / JUDGED_POINTS).sqrt().median()),
+        "roughness": rough,
         "rarest_class_share": float(coverage.min()),
         "novelty": novelty([*samples], [*held_out], [*train], metric),
     }

@@ -29,7 +29,7 @@ def load_generator(checkpoint: str | Path) -> Any:
         for name, each in read_checkpoint(checkpoint)["state_dict"].items()
         if name.startswith("generator.")
     }
-    if "profiles" in weights:
+    if "network.codes" in weights:
         return SeriesGenerator.from_weights(weights).requires_grad_(False)
     if "waves" not in weights:
         raise ValueError(f"{checkpoint} is not from a GAN")

@@ -20,11 +20,12 @@ UPRIGHT = {
 }
 ROTATED = {
     "Rotated, Gromov-DTW": ["gan-gromov"],
-    "Rotated, soft-DTW": ["gan-gromov", "--model.cost=soft_dtw"],
+    "Rotated, soft-DTW": ["gan-gromov", "--model.cost=soft_dtw", "--model.warp_penalty=0.3"],
 }
 COLUMNS = {
     "two_sample_accuracy": "{:.0%}",
     "shape_error": "{:.3f}",
+    "roughness": "{:.2f}",
     "rarest_class_share": "{:.2f}",
     "novelty": "{:.2f}",
     "cpu_seconds": "{:.0f}",

@@ -9,7 +9,6 @@ import torch
 
 pytest.importorskip("lightning")
 pytest.importorskip("jsonargparse")
-pytest.importorskip("ot")
 
 import softdtw
 from experiments.base import reseed

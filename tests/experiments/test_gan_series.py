@@ -11,6 +11,9 @@ from torch.testing import assert_close
 pytest.importorskip("lightning")
 pytest.importorskip("jsonargparse")
 
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import LeaveOneOut, cross_val_score
+
 import softdtw.files
 from experiments.gan import sample
 from experiments.gan.series import padded, quality, random_kernels
@@ -200,13 +203,8 @@ def test_the_judge_tells_fresh_series_from_copies_smooth_ones_and_wrong_classes(
     assert bad["roughness"] < 0.7 and bad["two_sample_ridge"] > 0.8 and bad["accuracy_ridge"] < 0.3
 
 
-def test_the_ridge_classifiers_agree_with_scikit_learn():
-    linear = pytest.importorskip("sklearn.linear_model")
-    selection = pytest.importorskip("sklearn.model_selection")
-    rows, labels = torch.randn(30, 40) / 30 + torch.arange(30)[:, None] / 900, torch.arange(30) % 3
-    expected = linear.RidgeClassifier(20 * random_kernels.RIDGE).fit(rows[:20], labels[:20])
-    found = random_kernels.ridge_predictions(rows[:20], labels[:20], rows[20:])
-    assert found.tolist() == expected.predict(rows[20:]).tolist()
-    ridge = linear.RidgeClassifier(30 * random_kernels.RIDGE, fit_intercept=False)
-    scores = selection.cross_val_score(ridge, rows, np.arange(30) < 15, cv=selection.LeaveOneOut())
+def test_the_leave_one_out_formula_agrees_with_refitting():
+    rows = torch.randn(30, 40) / 30 + torch.arange(30)[:, None] / 900
+    ridge = RidgeClassifier(30 * random_kernels.RIDGE, fit_intercept=False)
+    scores = cross_val_score(ridge, rows, np.arange(30) < 15, cv=LeaveOneOut())
     assert random_kernels.ridge_two_sample_accuracy(*rows.chunk(2)) == pytest.approx(scores.mean())

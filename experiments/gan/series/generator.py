@@ -1,6 +1,6 @@
 """The generator: shapes from the network, with lengths, levels and sizes in the user's units."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,8 @@ from torch.nn.utils.rnn import pad_sequence
 from experiments.gan.series.data import Labelled
 from experiments.gan.series.network import LATENT, ShapeNetwork
 from experiments.gan.series.padded import standardized, stretched
+from experiments.gan.series.profiles import Profiles
 
-NEIGHBORS = 3
 CHUNK = 128  # samples drawn at once
 CODED_STEPS = 128
 SMALLEST_UNIT = 0.01
@@ -19,26 +19,21 @@ SMALLEST_UNIT = 0.01
 class SeriesGenerator(nn.Module):
     """Draws series like the training series, of which it keeps a code and a profile each.
 
-    Attributes:
-        labels: `[count]`.
-        profiles: `[count, 1 + 2 * features]`: the length, then each feature's mean, then each
-            feature's standard deviation. They are float64, as for time stamps or GPS degrees.
-        bounds: `[2, features]`, the least and the greatest training value.
-        whole: `[features]`, which features hold only whole numbers.
+    The buffers repeat on the network's device what training needs of the profiles.
     """
 
     labels: Tensor
-    profiles: Tensor
-    bounds: Tensor
-    whole: Tensor
+    lengths: Tensor
+    varies: Tensor
 
-    def __init__(self, count: int, classes: int, longest: int, features: int) -> None:
+    def __init__(self, profiles: Profiles) -> None:
         super().__init__()
-        self.network = ShapeNetwork(count, classes, longest, features)
-        self.register_buffer("labels", torch.zeros(count, dtype=torch.long))
-        self.register_buffer("profiles", torch.zeros(count, 1 + 2 * features, dtype=torch.float64))
-        self.register_buffer("bounds", torch.zeros(2, features, dtype=torch.float64))
-        self.register_buffer("whole", torch.zeros(features, dtype=torch.bool))
+        labels, features = profiles.labels, len(profiles.whole)
+        lengths, varies = profiles.rows[:, 0].long(), profiles.rows[:, None, -features:] > 0
+        self.profiles = profiles
+        self.network = ShapeNetwork(len(labels), len(labels.unique()), int(lengths.max()), features)
+        for name, each in {"labels": labels, "lengths": lengths, "varies": varies}.items():
+            self.register_buffer(name, each, persistent=False)
 
     @classmethod
     def for_data(cls, train: Labelled) -> tuple[Self, Tensor]:
@@ -46,13 +41,11 @@ class SeriesGenerator(nn.Module):
         lengths = torch.tensor([*map(len, train.series)])
         shapes, means, deviations = standardized(pad_sequence(train.series, True), lengths)
         shapes, labels, steps = shapes.float(), train.labels, torch.cat(train.series)
-        count, longest, features = shapes.shape
-        generator = cls(count, int(labels.max()) + 1, longest, features)
-        generator.labels = labels.clone()
-        generator.profiles = torch.cat([lengths[:, None], means, deviations], 1)
-        generator.bounds = torch.stack(steps.aminmax(dim=0))
-        generator.whole = (steps == steps.round()).all(0)
+        rows = torch.cat([lengths[:, None], means, deviations], 1)
+        bounds, whole = torch.stack(steps.aminmax(dim=0)), (steps == steps.round()).all(0)
+        generator = cls(Profiles(rows, labels, bounds, whole))
 
+        count, longest, _ = shapes.shape
         network, aligned = generator.network, stretched(shapes, lengths, longest)
         network.class_means = torch.stack([aligned[labels == k].mean(0) for k in labels.unique()])
         residuals = aligned - network.class_means[labels]
@@ -64,47 +57,34 @@ class SeriesGenerator(nn.Module):
         return generator, shapes
 
     @classmethod
-    def from_weights(cls, weights: dict[str, Tensor]) -> Self:
-        generator = cls(len(weights["labels"]), *weights["network.class_means"].shape)
+    def from_weights(cls, weights: dict[str, Any]) -> Self:
+        generator = cls(Profiles(**weights["_extra_state"]))
         generator.load_state_dict(weights)
         return generator
 
-    def lengths(self, indices: Tensor) -> Tensor:
-        return self.profiles[indices, 0].long()
+    def get_extra_state(self) -> dict[str, Tensor]:
+        return self.profiles._asdict()
+
+    def set_extra_state(self, state: dict[str, Tensor]) -> None:
+        self.profiles = Profiles(**{name: each.cpu() for name, each in state.items()})
 
     def shapes(self, indices: Tensor, lengths: Tensor) -> Tensor:
         """Padded shapes from these training series' codes. Their constant features stay 0."""
-        varies = self.profiles[indices, None, -len(self.whole) :] > 0
-        return self.network(indices, self.labels[indices], lengths) * varies
+        return self.network(indices, self.labels[indices], lengths) * self.varies[indices]
 
     def sample(self, count: int, label: int | None = None) -> Labelled:
         """Samples of one class or of all. The codes take turns, which covers the data evenly."""
-        pool = torch.arange(len(self.labels))
-        pool = pool if label is None else pool[self.labels.cpu() == label]
+        labels = self.profiles.labels
+        pool = torch.arange(len(labels)) if label is None else torch.where(labels == label)[0]
         indices = pool[torch.randperm(len(pool))[torch.arange(count) % len(pool)]]
-        return Labelled(self.from_codes(indices), self.labels.cpu()[indices])
+        return Labelled(self.from_codes(indices), labels[indices])
 
     @torch.no_grad()
     def from_codes(self, indices: Tensor) -> list[Tensor]:
         """A `[time, features]` sample on the CPU from each of these training series' codes."""
-        samples = []
-        for chunk in indices.to(self.labels.device).split(CHUNK):
-            profiles = self.varied_profiles(chunk)
-            lengths = profiles[:, 0].round().long()
-            means, deviations = profiles[:, None, 1:].chunk(2, 2)
-            values = (means + deviations * self.shapes(chunk, lengths)).clamp(*self.bounds)
-            values = values.round().where(self.whole, values).cpu()
-            samples += [each[:n] for each, n in zip(values, lengths.tolist(), strict=True)]
+        samples, device = [], self.labels.device
+        for chunk in indices.split(CHUNK):
+            rows = self.profiles.varied(chunk)
+            shapes = self.shapes(chunk.to(device), rows[:, 0].long().to(device))
+            samples += self.profiles.series(shapes.cpu(), rows)
         return samples
-
-    def varied_profiles(self, indices: Tensor) -> Tensor:
-        """Each profile moved at random, within the range of the nearest in its class."""
-        scaled = self.profiles - self.profiles[0]
-        scaled = (scaled / scaled.std(0)).nan_to_num(0.0)
-        distances = torch.cdist(scaled[indices], scaled)
-        distances[self.labels[indices, None] != self.labels] = torch.inf
-        gaps, nearest = distances.topk(1 + NEIGHBORS, largest=False)
-        near = self.profiles[nearest.where(gaps.isfinite(), indices[:, None])]
-        towards = near[torch.arange(len(near)), torch.randint(1, 1 + NEIGHBORS, (len(near),))]
-        moved = self.profiles[indices].lerp(towards, torch.randn_like(towards[:, :1]) / 2)
-        return moved.clamp(*near.aminmax(dim=1))

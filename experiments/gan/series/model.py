@@ -14,6 +14,7 @@ from experiments.gan.series.embedding import RoughnessEmbedding
 from experiments.gan.series.generator import SeriesGenerator
 from experiments.gan.series.picture import draw_rows
 from experiments.gan.series.quality import quality
+from softdtw.nn.defaults import GAMMA, PENALTY_OVER_GAMMA
 
 BAND = 1 / 8  # of the length
 OTHER_CLASS_COST = 10.0  # far above any distance within a class, which is about 1
@@ -41,22 +42,21 @@ class SeriesGAN(SinkhornGAN):
     def __init__(
         self,
         cost: Literal["soft_dtw", "euclidean"] = "soft_dtw",
-        gamma: float = 0.15,
+        gamma: float = GAMMA,
         warp_penalty: float | None = None,
         epsilon: float = 0.03,
         spread: float = 1.0,
         novelty: float = 0.85,
         learning_rate: float = 0.004,
     ) -> None:
-        penalty = 3 * gamma if warp_penalty is None else warp_penalty
+        penalty = PENALTY_OVER_GAMMA * gamma if warp_penalty is None else warp_penalty
         super().__init__(cost, Warping(gamma, penalty), epsilon, spread)
         self.novelty, self.learning_rate = novelty, learning_rate
 
     def build(self, data: SeriesSet) -> None:
         self.names = {"classes": data.classes, "features": data.features}
         self.generator, shapes = SeriesGenerator.for_data(data.train)
-        everyone = torch.arange(len(shapes))
-        lengths, labels = self.generator.lengths(everyone), data.train.labels
+        lengths, labels = self.generator.lengths, data.train.labels
         self.embedding = RoughnessEmbedding(shapes, lengths, float(self.generator.network.unit))
         self.warping = self.warping._replace(band=int(BAND * self.embedding.steps))
         targets, gaps = self.embedding(shapes, lengths), torch.zeros(len(shapes))
@@ -68,7 +68,7 @@ class SeriesGAN(SinkhornGAN):
 
     def training_step(self, indices: Tensor) -> Tensor:
         """Two samples from each real series' code. The transport matches within classes."""
-        lengths = self.generator.lengths(indices)
+        lengths = self.generator.lengths[indices]
         samples = self.embedding(self.generator.shapes(indices, lengths), lengths)
         with torch.no_grad():
             others = self.embedding(self.generator.shapes(indices, lengths), lengths)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import softdtw
-from experiments.gan.quality import novelty, ratio, two_sample_accuracy
+from experiments.gan.quality import novelty, roughness, two_sample_accuracy
 from experiments.gan.series.data import Labelled
 from experiments.gan.series.random_kernels import (
     RandomKernels,
@@ -69,7 +69,7 @@ class Judge:
             "two_sample_accuracy": two_sample_accuracy(short, short_real),
             "two_sample_independent": two_sample_accuracy(self.shortened(independent), short_real),
             "two_sample_ridge": ridge_two_sample_accuracy(*map(self.kernels, (samples, real))),
-            "roughness": ratio(roughness(samples), roughness(real)),
+            "roughness": roughness(samples, real),
             "novelty": novelty(short, short_real, short_train),
         }
 
@@ -88,8 +88,3 @@ class Judge:
         return {
             name: float((each == real.labels).double().mean()) for name, each in predictions.items()
         }
-
-
-def roughness(series: list[Tensor]) -> float:
-    """The mean over series of the root-mean-square second difference."""
-    return mean(float(each.diff(2, 0).square().mean().sqrt().nan_to_num()) for each in series)

@@ -1,8 +1,9 @@
 """A classifier that owes nothing to DTW: ridge regression on random convolutions, as in ROCKET."""
 
 import torch
+from sklearn.linear_model import RidgeClassifier
 from torch import Tensor
-from torch.nn.functional import conv1d, one_hot, pad
+from torch.nn.functional import conv1d, pad
 
 KERNELS, WIDTH, DILATIONS = 100, 9, 4  # the kernels are for each dilation
 RIDGE = 1e-3
@@ -40,11 +41,8 @@ class RandomKernels:
 
 def ridge_predictions(train: Tensor, labels: Tensor, test: Tensor) -> Tensor:
     """The class of each row of `test`."""
-    centre, targets = train.mean(0), one_hot(labels).float()
-    train, prior = train - centre, targets.mean(0)
-    covariance = train.T @ train / len(train) + RIDGE * torch.eye(train.shape[1])
-    weights = torch.linalg.solve(covariance, train.T @ targets / len(train))
-    return ((test - centre) @ weights + prior).argmax(1)
+    classifier = RidgeClassifier(RIDGE * len(train)).fit(train.numpy(), labels.numpy())
+    return torch.from_numpy(classifier.predict(test.numpy()))
 
 
 def ridge_two_sample_accuracy(samples: Tensor, real: Tensor) -> float:
