@@ -10,6 +10,8 @@ import torch
 pytest.importorskip("lightning")
 pytest.importorskip("jsonargparse")
 
+import yaml
+
 import softdtw
 from experiments.base import reseed
 from experiments.curves import resample, rotate_randomly, standardize
@@ -19,6 +21,7 @@ from experiments.gan.model import GAN
 from experiments.gan.quality import dtw_in_any_pose, quality
 from experiments.runner import Runner
 from experiments.tables import CONFIGS, fit
+from tests.support.brief_runs import brief_run, brief_run_on
 
 SMALL = ["--model.codes=24", "--data.batch_size=32", "--data.length=12"]
 
@@ -52,8 +55,24 @@ def test_the_loss_falls_on_generated_data(command, monkeypatch):
     run = fit(command[0], 0, *SMALL, "--trainer.max_steps=40", *command[1:])
     losses = torch.tensor([row["loss"] for row in run.recorder.rows])
     assert losses[-5:].mean() < 0.7 * losses[:2].mean()
-    assert run.results["shape_error"] < 0.4
+    assert run.results["shape_error"] < 0.4 and run.results["roughness"] < 1.2
     assert (run.folder / "picture.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("config", ["gan", "gan-critic", "gan-gromov"])
+def test_config_runs_on_an_accelerator(accelerator, config, small, tmp_path):
+    run = brief_run_on(accelerator, config, tmp_path, 2, *small)
+    expected = brief_run(config, tmp_path, 2, *small, "--trainer.accelerator=cpu")
+    assert run.recorder.rows == [pytest.approx(row, rel=0.02) for row in expected.recorder.rows]
+    assert run.results.keys() == expected.results.keys()
+
+
+@pytest.mark.parametrize("config", ["gan", "gan-critic"])
+def test_the_configs_price_curves_by_the_default_loss(config, digits):
+    options = yaml.safe_load((CONFIGS / f"{config}.yaml").read_text("utf-8"))["model"]["init_args"]
+    xs, ys = digits[0][:8].chunk(2)
+    expected = softdtw.nn.SoftDTWLoss(reduction="none", divide_by_length=True)(xs, ys).sqrt()
+    torch.testing.assert_close(GAN(**options).distances(xs, ys).diag(), expected, rtol=0, atol=1e-3)
 
 
 def test_a_killed_run_with_a_critic_resumes_to_the_same_result(small, monkeypatch):
@@ -119,7 +138,7 @@ def test_two_processes_give_the_gradient_of_one(small):
     assert not any(map(torch.allclose, ranks[0]["batches"], ranks[1]["batches"]))
 
     torch.manual_seed(0)
-    model = GAN(critic=True, codes=24)
+    model = GAN(critic=True, codes=24, warp_penalty=0.3)
     model.build(data := Trajectories("curves.npy", length=12, batch_size=32))
     model.load_state_dict(ranks[0]["weights"])
     samples, others, halves = [], [], []
@@ -167,7 +186,9 @@ def test_the_judge_tells_fresh_curves_from_copies_scribbles_and_a_missing_class(
     assert 0.4 < good["two_sample_accuracy"] < 0.6
     assert good["rarest_class_share"] > 0.8
     assert 0.8 < good["novelty"] < 1.25
-    assert judged(train)["novelty"] == 0
+    zigzag = 0.2 * (-1.0) ** torch.arange(16)[:, None]
+    assert 0.9 < good["roughness"] < 1.1 and judged(fresh + zigzag)["roughness"] > 2
+    assert judged(train)["novelty"] < 1e-6
     assert judged(fresh[labels[200:400] != 2].repeat(2, 1, 1))["rarest_class_share"] == 0
     turned = rotate_randomly(fresh)
     assert judged(turned)["two_sample_accuracy"] > 0.75

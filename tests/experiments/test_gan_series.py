@@ -21,7 +21,7 @@ from experiments.gan.series.data import SeriesSet, labelled, ringing
 from experiments.gan.series.embedding import RoughnessEmbedding
 from experiments.gan.series.model import LEAST_CODE_NOISE, SeriesGAN
 from experiments.gan.series.table import baselines
-from tests.support.brief_runs import brief_run, check_learns_and_resumes
+from tests.support.brief_runs import brief_run, brief_run_on, check_learns_and_resumes
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +79,16 @@ def test_a_run_resumes_and_its_samples_read_back_without_the_data(tmp_path, caps
     with pytest.raises(SystemExit):
         sample.main([checkpoint, "samples.npy", "--label=firm"])
     assert "its classes are soft, stiff" in capsys.readouterr().err
+
+
+def test_config_runs_on_an_accelerator_with_time_stamps(accelerator, tmp_path):
+    found = ringing(12)
+    path = saved([each + np.array([0, 1.7e9]) for each in found.series], found.labels)
+    run = brief_run_on(accelerator, "gan-series", tmp_path, 2, f"--data.path={path}")
+    assert np.isfinite([*run.results.values()]).all() and 0.2 < run.results["roughness"] < 5
+    for generator in (run.model.generator, sample.load_generator(run.folder / "last.ckpt")):
+        stamps = torch.cat(generator.sample(6).series)[:, 1] - 1.7e9
+        assert 288 < stamps.min() < stamps.max() < 300
 
 
 def test_the_units_change_neither_the_loss_nor_the_samples():
