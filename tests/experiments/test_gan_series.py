@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -161,6 +162,12 @@ def test_a_folder_holds_out_its_test_file():
     np.savez("Set_TEST.npz", series=series[..., :1])
     with pytest.raises(ValueError, match="2 features, test series 1"):
         SeriesSet(".")
+    with pytest.raises(ValueError, match="give the training file"):
+        SeriesSet(".", reading={"labels": "y_train.txt"})
+    for part, header in {"TRAIN": "id,step,x,y", "TEST": "id,step,y,x"}.items():
+        Path(f"Swapped_{part}.csv").write_text(f"{header}\na,0,.5,2\na,1,.1,7\nb,0,.3,1\nb,1,.9,4")
+    with pytest.raises(ValueError, match=r"test ones \['y', 'x'\]"):
+        SeriesSet(".", reading={"name": "Swapped"})
 
 
 def test_a_recording_is_cut_into_windows_unless_it_is_too_short():
@@ -168,6 +175,18 @@ def test_a_recording_is_cut_into_windows_unless_it_is_too_short():
     assert torch.stack(data.train.series).flatten().tolist() == [*range(60)]
     with pytest.raises(ValueError, match="too small to learn from"):
         SeriesSet(saved([np.ones((9, 1))]))
+
+
+def test_a_few_columns_are_features_and_a_few_ids_are_recordings():
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    table = pd.DataFrame(values, pd.date_range("2020", periods=60, name="date"), ["sun", "$_^$"])
+    table.to_csv("weather.csv")
+    data, model = built("weather.csv", window=10, hold_out=False)
+    assert data.features == ["sun", "$_^$"]
+    assert_close(torch.cat(data.train.series), torch.tensor(values))
+    model.draw(data).savefig("names_stay_text.png", dpi=20)
+    table.assign(id=30 * ["a"] + 30 * ["b"]).to_csv("towns.csv")
+    assert torch.stack(SeriesSet("towns.csv", False, window=7).train.series).shape == (8, 7, 2)
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(1, 12))

@@ -94,13 +94,22 @@ def note(text: str) -> None:
 
 def read(path: Path, reading: dict[str, Any]) -> list[Dataset]:
     """A file's series, or a folder's training and test series."""
+    if path.is_dir() and "labels" in reading:
+        raise ValueError("one file of labels cannot serve two of series: give the training file")
     datasets, options = [], dict(reading)
     for file in files.train_and_test(path, options.pop("name", None)) if path.is_dir() else [path]:
-        datasets.append(files.read(file, **options))
-        note(f"{file}: {datasets[-1].summary}")
+        found = files.read(file, **options)
+        if len(found.series) < FEWEST_SERIES and file == path:
+            # A few columns are the features of one recording, and must not be pooled as one.
+            found = files.read(file, **{"single": True, **options})
+        note(f"{file}: {found.summary}")
+        datasets.append(found)
     ours, theirs = (datasets[k].series[0].shape[1] for k in (0, -1))
     if ours != theirs:
         raise ValueError(f"{path}: training series have {ours} features, test series {theirs}")
+    names = [each.features for each in datasets if each.features]
+    if len(names) == 2 and names[0] != names[1]:
+        raise ValueError(f"{path}: the training features are {names[0]}, the test ones {names[1]}")
     return datasets
 
 

@@ -95,7 +95,7 @@ def picture(paths: list[Path], output: Path) -> Figure:
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, help="each as for --data.path")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     given, output = parser.parse_args(args), Path("runs", "gan-series-table")
     for path in given.paths:
         print_table(path, output / path.stem, range(given.seeds))
