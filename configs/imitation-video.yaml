@@ -1,4 +1,4 @@
-# Follow what moves in a video. Your own: --data.path video.npy
+# Follow what moves in a video. Your own: --data.path video.mp4
 model:
   class_path: experiments.imitation.model.Imitator
   init_args:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from softdtw.gromov import gromov_alignment as gromov_alignment
     from softdtw.gromov import gromov_dtw as gromov_dtw
     from softdtw.gromov import gromov_dtw_divergence as gromov_dtw_divergence
+    from softdtw.rewards import alignment_rewards as alignment_rewards
     from softdtw.sets.neighbors import nearest_neighbors as nearest_neighbors
     from softdtw.sets.pairwise import pairwise as pairwise
     from softdtw.sets.transport import sinkhorn_divergence as sinkhorn_divergence
@@ -38,6 +39,7 @@ _HOMES = {
     "Itakura": "bands",
     "alignment": "functional",
     "alignment_from_cost": "functional",
+    "alignment_rewards": "rewards",
     "barycenter": "averaging.dtw",
     "dtw": "functional",
     "frame_wasserstein": "gromov",

@@ -11,6 +11,8 @@ from torch import Tensor
 from experiments.imitation.data import Demonstration
 from experiments.imitation.score import path_error
 
+OBLIQUE = np.array([[1, 0, 0.6], [0, 1, 0.6]])
+
 
 class Scene:
     """What the agent was shown, what it does, and its path laid on the true one."""
@@ -41,17 +43,17 @@ class Scene:
             axes.set(aspect="equal", adjustable="datalim")
             axes.set_axis_off()
 
-    def show(self, share: float) -> None:
-        """Wind both to the same share of their own duration."""
+    def show(self, fraction: float) -> None:
+        """Wind both to the same fraction of their own duration."""
         if self.screen:
-            self.screen.set_data(self.shown[round(share * (len(self.shown) - 1))])
+            self.screen.set_data(self.shown[round(fraction * (len(self.shown) - 1))])
         for line, points in self.trails:
-            line.set_data(points[:, : 1 + round(share * (points.shape[1] - 1))])
+            line.set_data(points[:, : 1 + round(fraction * (points.shape[1] - 1))])
 
     def animate(self, file: Path) -> None:
         canvas, frames = FigureCanvasAgg(self.figure), []
-        for share in np.linspace(0, 1, min(len(self.path), 100)):
-            self.show(share)
+        for fraction in np.linspace(0, 1, min(len(self.path), 100)):
+            self.show(fraction)
             canvas.draw()
             frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
         palette = frames[-1].quantize(64)  # one for all, so that only what changes is stored
@@ -61,5 +63,5 @@ class Scene:
 
 
 def flat(points: Tensor) -> np.ndarray:
-    """`[2, time]`: the first two features, or the only one against 0."""
-    return np.pad(points.numpy().T, ((0, 1), (0, 0)))[:2]
+    """`[2, time]`: the first three features in oblique projection, with 0 for any that lack."""
+    return OBLIQUE @ np.pad(points.numpy().T, ((0, 2), (0, 0)))[:3]

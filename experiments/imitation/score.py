@@ -36,3 +36,10 @@ def path_error(path: Tensor, truth: Tensor) -> tuple[float, Tensor]:
             break
         least, laid = error, (path - centre) @ linear + target
     return least / float(torch.pdist(theirs).max()), laid
+
+
+def flattening_error(truth: Tensor, dimensions: int) -> float:
+    """The error that `truth` keeps against its own projection on the best `dimensions` axes."""
+    points = resample(truth.double(), POINTS)
+    left_out = torch.linalg.svdvals(points - points.mean(0))[dimensions:]
+    return float(left_out.norm() / POINTS**0.5 / torch.pdist(points).max())

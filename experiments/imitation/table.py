@@ -19,6 +19,15 @@ SPIRALS = {
     "Baseline: steady expert, MSE, point mass": ("imitation", MASS, MSE, "--data.unevenness=0"),
     "Baseline: video, pixel distance, car": ("imitation-video", "--data.frame_distance=pixels"),
 }
+HELIX, JOINTS = "--data.curve=helix", "--data.curve=joints"
+HIGHER_DIMENSIONS = {
+    "Helix, soft-DTW": ("imitation", HELIX),
+    "Helix, embedded, Gromov-DTW": ("imitation-gromov", HELIX),
+    "Seven joints, soft-DTW": ("imitation", JOINTS),
+    "Seven joints, embedded, Gromov-DTW": ("imitation-gromov", JOINTS),
+    "Baseline: helix, MSE": ("imitation", HELIX, MSE),
+    "Baseline: seven joints, MSE": ("imitation", JOINTS, MSE),
+}
 LETTERS = {
     "Pen, same plane, soft-DTW, point mass": ("imitation", MASS),
     "Pen, embedded, Gromov-DTW, point mass": ("imitation-gromov", MASS),
@@ -32,7 +41,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
     print_header("Case", "Median error", "Range", "CPU seconds a run")
-    for name, (config, *options) in (SPIRALS | (LETTERS if given.pen else {})).items():
+    cases = SPIRALS | HIGHER_DIMENSIONS | (LETTERS if given.pen else {})
+    for name, (config, *options) in cases.items():
         errors, began = [], time.process_time()
         for seed in range(given.seeds):
             letter = [f"--data.path={given.pen}", f"--data.index={seed}"] if name in LETTERS else []

@@ -1,7 +1,7 @@
-"""Differentiable dynamics in the plane.
+"""Differentiable dynamics: a point mass in any dimension, and a car in the plane.
 
-A state is a vector that begins with the position, and an action is any two numbers, which each
-vehicle squashes to its own limits.
+A state is a vector that begins with the position. An action has one number for each dimension,
+which each vehicle squashes to its own limits.
 """
 
 from collections.abc import Callable
@@ -16,8 +16,8 @@ TIGHTEST_TURN = 1 / 6  # the car's least radius
 
 
 def point_mass(state: Tensor, action: Tensor, dt: float) -> Tensor:
-    """The state is the position and the velocity, as a share of the top speed."""
-    position, velocity = state.split(2)
+    """The state is the position and the velocity, as a fraction of the top speed."""
+    position, velocity = state.chunk(2)
     force = action * (1 + action @ action).rsqrt()
     velocity = velocity.lerp(force, min(RESPONSE * dt, 1))
     return torch.cat([position.add(velocity, alpha=TOP_SPEED * dt), velocity])
@@ -37,9 +37,14 @@ def car(state: Tensor, action: Tensor, dt: float) -> Tensor:
 class Vehicle(NamedTuple):
     step: Callable[[Tensor, Tensor, float], Tensor]
     at_rest: tuple[float, ...]
+    dimensions: int
 
 
-VEHICLES = {
-    "point_mass": Vehicle(point_mass, (0.0, 0.0, 0.0, 0.0)),
-    "car": Vehicle(car, (0.0, 0.0, 1.0, 0.0, 0.0)),
-}
+def make_vehicle(name: str, dimensions: int) -> Vehicle:
+    if name == "point_mass":
+        return Vehicle(point_mass, (0.0,) * (2 * dimensions), dimensions)
+    if dimensions != 2:
+        raise ValueError(
+            f"the car drives in 2 dimensions, not {dimensions}: use --model.vehicle point_mass"
+        )
+    return Vehicle(car, (0.0, 0.0, 1.0, 0.0, 0.0), 2)

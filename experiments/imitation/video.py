@@ -8,6 +8,8 @@ from torch import Tensor
 
 SIZE = 32
 CAR = (2.2, 1.2)  # half its length and half its width, in pixels
+VIDEO_SUFFIXES = (".mp4", ".gif", ".avi", ".mkv", ".mov", ".webm")
+LONGEST_SIDE = 64  # of a decoded frame; comparing frames costs more than linearly in their pixels
 
 
 def pixel_places(height: int, width: int) -> Tensor:
@@ -29,25 +31,53 @@ def film(path: Tensor) -> Tensor:
 
 
 def read_video(path: Path) -> Tensor | None:
-    """`[time, height, width]` in grey, or None if the file is not an array of frames."""
-    if path.suffix.lower() != ".npy":
+    """`[time, height, width]` in grey, or None if the file is no video and no array of frames."""
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        frames = decoded(path)
+    elif path.suffix.lower() == ".npy":
+        try:
+            frames = np.load(path, allow_pickle=False)
+        except (ValueError, EOFError) as error:
+            raise ValueError(f"{path} is damaged, or is not a plain NumPy array") from error
+    else:
         return None
-    try:
-        frames = np.load(path, allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is damaged, or is not a plain NumPy array") from error
     if frames.ndim < 3:
         return None
-    if frames.ndim == 4 and frames.shape[3] in (1, 3, 4) and frames.dtype.kind in "biuf":
-        frames = frames[..., :3].mean(3)
-    if frames.ndim != 3 or min(frames.shape) < 4 or frames.dtype.kind not in "biuf":
+    colours_are_last = frames.shape[3:] in ((), (1,), (3,), (4,))
+    if not colours_are_last or min(frames.shape[:3]) < 4 or frames.dtype.kind not in "biuf":
         raise ValueError(
             f"{path}: a video is [time, height, width] or [time, height, width, colours], with at "
             f"least 4 frames of 4 × 4 pixels; got {frames.dtype} of shape {frames.shape}"
         )
     if not np.isfinite(frames).all():
         raise ValueError(f"{path}: the video holds NaN or infinity")
-    return torch.from_numpy(frames.astype(np.float32))
+    video = torch.from_numpy(frames.astype(np.float32))
+    return video if video.ndim == 3 else in_grey(video[..., :3])
+
+
+def decoded(path: Path) -> np.ndarray:
+    """`[time, height, width, 3]`, each frame shrunk as it is decoded."""
+    try:
+        import av
+    except ImportError:
+        raise ValueError(f'reading {path} needs PyAV: pip install -e ".[video]"') from None
+    frames = []
+    try:
+        with path.open("rb") as file, av.open(file, "r") as container:
+            for frame in container.decode(video=0):
+                factor = min(1, LONGEST_SIDE / max(frame.width, frame.height))
+                size = round(factor * frame.width), round(factor * frame.height)
+                frames.append(frame.reformat(*size, "rgb24", interpolation="AREA").to_ndarray())
+        return np.stack(frames)
+    except (av.FFmpegError, IndexError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, or holds no video") from error
+
+
+def in_grey(video: Tensor) -> Tensor:
+    """The mix of colours that changes most. Their mean would lose a red thing on green ground."""
+    changes = video.diff(dim=0).flatten(0, 2)
+    mix = torch.linalg.eigh(changes.T @ changes).eigenvectors[:, -1]
+    return video @ (mix if mix.sum() >= 0 else -mix)
 
 
 def foreground(video: Tensor) -> Tensor:

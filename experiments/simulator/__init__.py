@@ -1,0 +1,1 @@
+"""A policy that imitates one demonstration in a Gymnasium simulator, without gradients."""
