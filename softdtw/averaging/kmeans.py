@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from softdtw.averaging.kmeans_tasks import GromovTask, SeriesTask
-from softdtw.averaging.members import checked_members, shared_options
+from softdtw.averaging.members import checked_members, shared_metric
 from softdtw.core.checks import check_count, check_stopping
 from softdtw.core.inputs import Lengths, Series, as_set
 from softdtw.core.progress import progress_bar
 from softdtw.functional import dtw
-from softdtw.gromov import gromov_dtw, gromov_dtw_divergence
-from softdtw.sets.metrics import MetricFunction, unwrapped
+from softdtw.sets.metrics import GromovMetric, MetricFunction
 
 
 class Clusters(NamedTuple):
@@ -61,7 +60,7 @@ def kmeans(
         seed: for k-means++. Only None touches torch's global generator, to draw a seed from it.
         restarts: run this many times, and keep the result with the least inertia.
         max_iter: the most rounds of averaging and assigning.
-        tol: stop when a round gains less than this share of the inertia.
+        tol: stop when a round gains less than this fraction of the inertia.
         progress: show a progress bar.
         **options: passed to `metric`.
 
@@ -70,10 +69,10 @@ def kmeans(
     >>> centers.shape, labels.bincount().tolist()
     (torch.Size([2, 20, 1]), [10, 10])
     """
-    metric, options = unwrapped(metric, options)
-    kind = GromovTask if metric in (gromov_dtw, gromov_dtw_divergence) else SeriesTask
+    resolved = shared_metric(metric, options)
+    kind: Any = GromovTask if isinstance(resolved, GromovMetric) else SeriesTask
     first = None if init is None else checked_members(as_set(init, None, "init"), "init")
-    task = kind(series, lengths, metric, shared_options(options), first, length)
+    task = kind(series, lengths, resolved, first, length)
     check_count(k, "k")
     check_count(restarts, "restarts")
     check_stopping(max_iter, tol)
@@ -90,42 +89,50 @@ def kmeans(
         for _ in range(restarts):
             start = _seeded(task, k, random) if first is None else task.given_centers(first)
             runs.append(_lloyd(task, start, first is None, max_iter, tol, bar.update))
-    centers, labels, inertia = min(runs, key=lambda run: run.inertia.item())
-    return Clusters(*(each.to(task.device) for each in (centers, labels, inertia.to(centers))))
+    centers, labels, inertia, _ = min(runs, key=lambda run: run.inertia)
+    found = centers, torch.from_numpy(labels), torch.tensor(inertia, dtype=centers.dtype)
+    return Clusters(*(each.to(task.device) for each in found))
 
 
 def _seeded(task: SeriesTask, k: int, random: np.random.Generator) -> Tensor:
     """Greedy k-means++: each new centre is the best of a few drawn in proportion to distance."""
-    chosen, odds, nearest = [], np.ones(task.count), None
-    for _ in range(k):
-        draws = 1 if nearest is None else 2 + int(math.log(k))
-        drawn = torch.from_numpy(random.choice(task.count, draws, p=odds / odds.sum()))
+    chosen, chances, nearest = [], np.ones(task.count), np.full(task.count, np.inf)
+    for number in range(k):
+        draws = 2 + int(math.log(k)) if number else 1
+        drawn = torch.from_numpy(random.choice(task.count, draws, p=chances / chances.sum()))
         candidates = task.member_centers(drawn)
-        distances = task.distances(candidates)
-        distances = distances if nearest is None else distances.minimum(nearest)
-        best = distances.sum(1).argmin()
+        distances = np.minimum(task.distances(candidates), nearest)
+        best = int(distances.sum(1).argmin())
         chosen.append(candidates[best])
         nearest = distances[best]
         # Soft-DTW is not 0 at its least, and copies can leave no series at any distance.
-        odds = (nearest - nearest.min()).cpu().numpy() + np.finfo(float).tiny
+        chances = nearest - nearest.min() + np.finfo(float).tiny
     return torch.stack(chosen)
 
 
-def _assigned(task: SeriesTask, centers: Tensor) -> tuple[Clusters, float]:
-    """Each series with its nearest centre, and the size that the inertia's gains are judged by."""
+class _Assignment(NamedTuple):
+    centers: Tensor
+    labels: np.ndarray
+    inertia: float
+    size: float
+    """What gains in the inertia are judged by."""
+
+
+def _assigned(task: SeriesTask, centers: Tensor) -> _Assignment:
+    """Each series with its nearest centre."""
     distances = task.distances(centers)
-    nearest, labels = distances.min(0)
-    pinned = torch.zeros_like(labels, dtype=torch.bool)
-    while not (sizes := labels.bincount(minlength=len(centers))).all():
+    nearest, labels, pinned = distances.min(0), distances.argmin(0), np.zeros(task.count, bool)
+    while not (sizes := np.bincount(labels, minlength=len(centers))).all():
         empty = int(sizes.argmin())
-        moved = nearest.masked_fill(pinned | (sizes[labels] < 2), -math.inf).argmax(0, keepdim=True)
-        centers = centers.slice_scatter(task.member_centers(moved), 0, empty, empty + 1)
-        distances[empty] = task.distances(centers[empty, None])[0]
+        moved = int(np.where(pinned | (sizes[labels] < 2), -np.inf, nearest).argmax())
+        member = task.member_centers(torch.tensor([moved]))
+        centers = centers.slice_scatter(member, 0, empty, empty + 1)
+        distances[empty] = task.distances(member)[0]
         labels[moved], pinned[moved] = empty, True  # even if a copy of it is another's centre
-        labels = labels.where(pinned, distances.argmin(0))
-        nearest = distances.gather(0, labels[None])[0]
-    excess = nearest - nearest.min().clamp_max(0)
-    return Clusters(centers, labels, nearest.sum()), excess.sum().item()
+        labels = np.where(pinned, labels, distances.argmin(0))
+        nearest = distances[labels, np.arange(task.count)]
+    inertia = float(nearest.sum())
+    return _Assignment(centers, labels, inertia, inertia - task.count * min(nearest.min(), 0))
 
 
 def _lloyd(
@@ -135,14 +142,15 @@ def _lloyd(
     max_iter: int,
     tol: float,
     on_round: Callable[[], Any],
-) -> Clusters:
-    best, _ = _assigned(task, centers)
+) -> _Assignment:
+    best = _assigned(task, centers)
     for _ in range(max_iter):
-        found, size = _assigned(task, task.improved(best.centers, best.labels, seeds))
-        gain = (best.inertia - found.inertia).item()
+        labels = torch.from_numpy(best.labels).to(best.centers.device)
+        found = _assigned(task, task.improved(best.centers, labels, seeds))
+        gain = best.inertia - found.inertia
         best = found if gain > 0 else best
         on_round()
-        if gain <= tol * size and not seeds:
+        if gain <= tol * found.size and not seeds:
             break
         seeds = False
     return best

@@ -7,16 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from softdtw.core.arrays import as_floats, moved
+from softdtw.core.debiasing import debiased
 from softdtw.core.eager import eager
-from softdtw.core.fixed_gradient import with_slopes
-from softdtw.core.inputs import Lengths, Series, as_floats, as_set
-from softdtw.divergences import debiased, soft_dtw_divergence
-from softdtw.sets.metrics import MetricFunction, unwrapped, within_side
-from softdtw.sets.pairwise import pairwise
+from softdtw.core.fixed_gradient import with_gradients
+from softdtw.core.inputs import Lengths, Series
+from softdtw.divergences import soft_dtw_divergence
+from softdtw.sets.metrics import MetricFunction, as_metric
+from softdtw.sets.pairwise import matrix_of
 from softdtw.sets.sinkhorn import entropic_transport
 
-_SHARE_OF_SPREAD = 0.1
-_MISPLACED_MASS = {torch.float32: 1e-5, torch.float64: 1e-9}
+_EPSILON_OVER_SPREAD = 0.1
+_MARGINAL_ERROR = {torch.float32: 1e-5, torch.float64: 1e-9}
+# The solver's many small steps take less time on a CPU than it takes to launch them on a GPU.
+_MOST_SERIES_FOR_THE_HOST = 128
 
 
 @eager
@@ -45,11 +49,12 @@ def sinkhorn_divergence(
     >>> xs, ys = torch.randn(8, 20, 2, requires_grad=True), torch.randn(10, 25, 2)
     >>> softdtw.sinkhorn_divergence(xs, ys, gamma=0.1).backward()
     """
-    _check(epsilon)
-    sets = as_set(xs, x_lengths, "xs", "x_lengths"), as_set(ys, y_lengths, "ys", "y_lengths")
-    metric, options = unwrapped(metric, options)
-    within = [pairwise(sets[k], None, metric, **within_side(metric, options, k)) for k in (0, 1)]
-    across = pairwise(*sets, metric, **options)
+    check_epsilon(epsilon)
+    first, resolved = as_metric(metric, options).read(xs, x_lengths, "xs", 0)
+    second, resolved = resolved.read(ys, y_lengths, "ys", 1)
+    sets = first, second
+    within = [matrix_of(sets[side], None, resolved.within(side)) for side in (0, 1)]
+    across = matrix_of(*sets, resolved)
     return sinkhorn_divergence_from_cost(across, within[0], within[1], epsilon)
 
 
@@ -64,7 +69,7 @@ def sinkhorn_divergence_from_cost(
     >>> softdtw.sinkhorn_divergence_from_cost(*costs) == softdtw.sinkhorn_divergence(xs, ys)
     tensor(True)
     """
-    _check(epsilon)
+    check_epsilon(epsilon)
     given = {"across": across, "within_x": within_x, "within_y": within_y}
     costs = [as_floats(each, name) for name, each in given.items()]
     shapes = [tuple(each.shape) for each in costs]
@@ -74,26 +79,31 @@ def sinkhorn_divergence_from_cost(
             f"got shapes {shapes[0]}, {shapes[1]} and {shapes[2]}"
         )
     like = costs[0]
-    costs = [each.to(like.device if like.is_cuda else "cpu").double() for each in costs]
-    if not all(each.isfinite().all() for each in costs):
-        return torch.stack([each.sum() for each in costs]).sum().mul(math.nan).to(like)
+    joined = torch.cat([each.flatten().to(like.device) for each in costs])  # for a single wait
+    if not like.is_cuda or max(shapes[0]) <= _MOST_SERIES_FOR_THE_HOST:
+        joined = joined.cpu()
+    if not joined.isfinite().all():
+        return joined.sum().mul(math.nan).to(like)
+    parts = joined.double().split([each.numel() for each in costs])
+    costs = [each.view(shape) for each, shape in zip(parts, shapes, strict=True)]
     weight = _default_epsilon(costs) if epsilon is None else costs[0].new_tensor(epsilon)
-    tol = _MISPLACED_MASS[like.dtype]
-    return debiased(*(_entropic_cost(each, weight, tol) for each in costs)).to(like)
+    tol = _MARGINAL_ERROR[like.dtype]
+    across, within_x, within_y = (_entropic_cost(each, weight, tol) for each in costs)
+    return moved(debiased(within_x, across, within_y).to(like.dtype), like.device)
 
 
-def _check(epsilon: float | None) -> None:
+def check_epsilon(epsilon: float | None) -> None:
     if epsilon is not None and not (isinstance(epsilon, Real) and 0 < epsilon < math.inf):
         raise ValueError(f"epsilon must be None, or finite and above 0, got {epsilon!r}")
 
 
 def _default_epsilon(costs: list[Tensor]) -> Tensor:
     variance = torch.stack([each.var(correction=0) for each in costs]).mean()
-    return _SHARE_OF_SPREAD * variance.where(variance > 0, 1).sqrt()
+    return _EPSILON_OVER_SPREAD * variance.where(variance > 0, 1).sqrt()
 
 
 def _entropic_cost(cost: Tensor, epsilon: Tensor, tol: float) -> Tensor:
     """The least `<plan, cost> + ε KL(plan | uniform)`."""
     scaled = cost / epsilon
     value, plan = entropic_transport(scaled.detach(), tol)
-    return epsilon * with_slopes(value, [scaled], [plan])
+    return epsilon * with_gradients(value, [scaled], [plan])
