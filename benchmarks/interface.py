@@ -73,6 +73,11 @@ def jobs(x: Tensor, y: Tensor, folder: Path) -> dict[str, tuple[Job, float]]:
         "warping_path": (partial(softdtw.warping_path, x, y), 1),
         "nearest_neighbors": (partial(softdtw.nearest_neighbors, x, y), count),
         "gromov_alignment": (partial(softdtw.gromov_alignment, x, y), 1),
+        "alignment_rewards": (partial(softdtw.alignment_rewards, x, y[0]), 1),
+        "alignment_rewards, Gromov": (
+            partial(softdtw.alignment_rewards, x, y[0], softdtw.gromov_dtw),
+            1,
+        ),
         "barycenter": (partial(softdtw.barycenter, x), 1),
         "gromov_barycenter": (partial(softdtw.gromov_barycenter, x), 1),
         "kmeans": (partial(softdtw.kmeans, x, 3), 3),

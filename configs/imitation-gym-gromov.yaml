@@ -2,17 +2,14 @@
 model:
   class_path: experiments.simulator.model.Learner
   init_args:
-    other_space: true
-    curriculum: 0.9
-    population: 64
+    translation_steps: 40
 data:
   class_path: experiments.simulator.data.Task
   init_args:
     env: Pendulum-v1
     view: embedded
     unevenness: 0.0
-    same_start: true
 trainer:
-  max_steps: 100
+  max_steps: 90
   accelerator: cpu # where the simulator runs
 checkpoint_every: 20

@@ -6,6 +6,6 @@ data:
   init_args:
     env: Pendulum-v1
 trainer:
-  max_steps: 100
+  max_steps: 50
   accelerator: cpu # where the simulator runs
 checkpoint_every: 20

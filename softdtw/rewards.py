@@ -1,33 +1,45 @@
 """A reward for each step of a rollout, from its alignment with one demonstration."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from softdtw.core.arrays import as_tensor
+from softdtw.core.chunks import chunk_size, slices
 from softdtw.core.costs import cost_table
-from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_floats, as_set
-from softdtw.divergences import soft_dtw_divergence
-from softdtw.functional import alignment, dtw, soft_dtw
-from softdtw.gromov import gromov_alignment, gromov_dtw, gromov_dtw_divergence
-
-Metric = Callable[..., Tensor]
+from softdtw.core.inputs import Batch, Lengths, Series, as_batch, as_set, rank_of, refuse_nan
+from softdtw.core.problem import Problem
+from softdtw.functional import soft_dtw
+from softdtw.gromov.batching import solve
+from softdtw.gromov.spaces import Space
+from softdtw.sets.metrics import DTWMetric, GromovMetric, MetricFunction, as_metric
 
 # Standardised steps are about 1 apart. A larger penalty pays a rhythmic gait to stand still
 # rather than be out of phase, and a smaller one forgives a late start.
 GAMMA, WARP_PENALTY = 0.05, 0.15
 BAND_FRACTION = 0.05  # Gromov-DTW has no warp penalty, so a band does that job
 _LEAST_VARIANCE = 1e-3  # whitening does not magnify directions weaker than this, such as noise
-_CELLS_AT_A_TIME = {"cpu": 2**21, "cuda": 2**25}
+_BYTES_A_CELL = 32
+_PER_ROLLOUT = "gamma", "band", "warp_penalty"
+
+
+class _Charges(NamedTuple):
+    """What a chunk of rollouts has to pay."""
+
+    total: Tensor
+    """`[batch]`: the metric."""
+    rows: Tensor
+    """`[batch, n]`: the costs of each row, summed over the alignment."""
+    missing: Tensor
+    """`[batch, n]`, or what broadcasts to it: the price of a missing step, after ending at each."""
 
 
 @torch.no_grad()
 def alignment_rewards(
     rollouts: Series,
     demonstration: Any,
-    metric: Metric = soft_dtw,
+    metric: MetricFunction = soft_dtw,
     *,
     lengths: Lengths = None,
     standardize: bool | None = None,
@@ -37,9 +49,12 @@ def alignment_rewards(
 
     A step is charged for the cells of the alignment in its row. What is left of the metric, such
     as warp penalties, is spread evenly, so that a rollout's rewards sum to minus the metric
-    (Gromov-DTW is first divided by the demonstration's length). A rollout shorter than the
-    demonstration also pays for its last cell again for each missing step, as if it stayed where it
-    ended. Otherwise an agent would gain by falling over at once.
+    (Gromov-DTW is first divided by the demonstration's length).
+
+    A rollout shorter than the demonstration also pays, at its last step, for each step that is
+    missing; otherwise an agent would gain by falling over at once. The price is its cost against
+    the demonstration's end or, under Gromov-DTW, the mean cost of a step that never moves. For a
+    rollout that is not finished, pass `subsequence="prefix"`, which charges nothing for the rest.
 
     Args:
         rollouts: `[batch, time, features]` or a list of `[time, features]`.
@@ -62,129 +77,147 @@ def alignment_rewards(
     >>> rewards.shape, int(rewards.sum(1).argmax())
     (torch.Size([2, 60]), 0)
     """
-    if isinstance(metric, partial) and not metric.args:
-        metric, options = metric.func, {**metric.keywords, **options}
-    is_gromov = metric in (gromov_dtw, gromov_dtw_divergence)
-    if not is_gromov and metric not in (soft_dtw, dtw, soft_dtw_divergence):
+    if given := {"x_lengths", "y_lengths"} & options.keys():
+        raise TypeError(f"{given.pop()} is no option here: pass the rollouts' as lengths")
+    resolved = as_metric(metric, options)
+    if not isinstance(resolved, DTWMetric | GromovMetric):
         raise TypeError(
             "metric must be soft_dtw, dtw, soft_dtw_divergence, gromov_dtw or "
             f"gromov_dtw_divergence, whose alignments are known; got {metric!r}"
         )
-    if given := {"x_lengths", "y_lengths"} & options.keys():
-        raise TypeError(f"{given.pop()} is no option here: pass the rollouts' as lengths")
-    x, y = _read(rollouts, lengths, demonstration, same_space=not is_gromov)
+    x, y, resolved = _read(rollouts, lengths, demonstration, resolved)
     if standardize is None:
-        costs = _per_side(options.get("distance" if is_gromov else "cost"))
-        standardize = not any(callable(each) or each == "precomputed" for each in costs)
-    rewards = x.values.new_zeros(x.values.shape[:2])
-    if not len(rewards):
-        return rewards
-    if y.device.type not in _CELLS_AT_A_TIME:  # such as MPS, which has no float64
-        x, y = Batch(x.values.cpu(), x.counts().cpu()), y.cpu()
+        standardize = not (resolved.hides_parameters or any(resolved.takes_matrices))
+    elif standardize and any(resolved.takes_matrices):
+        raise ValueError("a precomputed distance cannot be standardised; use rescale=True")
+    like, (count, n, _), m = x.values, x.values.shape, len(y.values)
+    if not count:
+        return like.new_zeros(0, n)
 
-    align = _gromov_terms if is_gromov else _dtw_terms
-    size = max(1, _CELLS_AT_A_TIME[y.device.type] // max(x.values.shape[1], len(y)) ** 2)
-    for start in range(0, len(rewards), size):
-        rows = slice(start, start + size)
-        own = {name: _rows_of(each, rows, len(rewards)) for name, each in options.items()}
+    if not resolved.hides_parameters:  # a user's function may need its own device
+        x, y = x.near_kernels(), y.near_kernels()
+    charge = _gromov_charges if isinstance(resolved, GromovMetric) else _dtw_charges
+    found = []
+    for rows in slices(count, chunk_size(like.device, _BYTES_A_CELL * max(n, m) ** 2)):
         chunk = x.select(rows)
-        with torch.autocast(y.device.type, enabled=False):
-            terms = align(chunk, y, metric, standardize, own)
-            rewards[rows] = -_step_costs(chunk, *terms, to_the_end=not own.get("subsequence"))
-    return rewards
+        own = as_metric(resolved.function, _options_of(rows, resolved.options, count))
+        with torch.autocast(like.device.type, enabled=False):
+            charges = charge(chunk, y, own, standardize)
+        whole = 0 if own.options.get("subsequence") else m
+        found.append(-_step_costs(chunk.near_kernels(), charges, whole))
+    return torch.cat(found).to(like.dtype).to(like.device)
 
 
 def _read(
-    rollouts: Series, lengths: Lengths, demonstration: Any, same_space: bool
-) -> tuple[Batch, Tensor]:
-    """`[batch, time, features]` and `[steps, features]`, on the rollouts' device."""
-    y = as_floats(demonstration, "demonstration")
-    if y.ndim not in (1, 2):
+    rollouts: Series, lengths: Lengths, demonstration: Any, metric: Any
+) -> tuple[Batch, Batch, Any]:
+    """`[batch, n, features]`, `[m, features]` on the same device, and the metric for them."""
+    y = as_batch(demonstration, None, "demonstration")
+    if y.values.ndim != 2:
         raise ValueError(
-            f"demonstration must be one series, [steps, features], got shape {tuple(y.shape)}"
+            "demonstration must be one series, an array of [steps, features], got shape "
+            f"{tuple(y.values.shape)}"
         )
-    if getattr(rollouts, "ndim", None) == y.ndim == 2:
+    refuse_nan(y, "demonstration", infinity_too=True)
+    if getattr(rollouts, "ndim", None) == 2 and y.values.shape[1] > 1:
         raise ValueError(
             "rollouts must be [batch, time, features] or a list, but has two dimensions: pass "
             "rollouts[None] for a single one, or rollouts[..., None] for a single feature"
         )
-    x, y = as_set(rollouts, lengths, "rollouts", "lengths"), as_batch(y, None, "demonstration")[0]
-    if same_space and len(x.values) and x.values.shape[2] != y.shape[1]:
+    if metric.takes_matrices[0]:
+        x, metric = metric.read(rollouts, lengths, "rollouts", 0)
+    else:
+        x = as_set(rollouts, lengths, "rollouts", "lengths")
+    if metric.takes_matrices[1]:
+        metric.read(y.values[None], None, "demonstration", 1)
+    own, shown = x.values.shape[2], y.values.shape[1]
+    same_space = isinstance(metric, DTWMetric) and not metric.hides_parameters
+    if same_space and len(x.values) and own != shown:
         raise ValueError(
-            f"the rollouts have {x.values.shape[2]} features but the demonstration has "
-            f"{y.shape[1]}; for different spaces, pass metric=softdtw.gromov_dtw"
+            f"the rollouts have {own} features but the demonstration has {shown}; for different "
+            "spaces, pass metric=softdtw.gromov_dtw"
         )
-    if x.values.device.type != "mps":
-        x = x._replace(values=x.values.to(torch.promote_types(x.values.dtype, y.dtype)))
-    return x, y.to(x.values)
+    if x.values.device.type != "mps":  # which has no float64
+        x = x._replace(values=x.values.to(torch.promote_types(x.values.dtype, y.values.dtype)))
+    return x, Batch(y.values.to(x.values.dtype).to(x.values.device), None), metric
 
 
-def _rows_of(option: Any, rows: slice, count: int) -> Any:
-    """A chunk's part of an option that has a value for each rollout; any other option whole."""
-    if isinstance(option, list) and all(isinstance(each, int | float) for each in option):
-        option = torch.tensor(option)
-    return option[rows] if getattr(option, "shape", None) == (count,) else option
+def _options_of(rows: slice, options: dict[str, Any], count: int) -> dict[str, Any]:
+    """The options, with only a chunk's part of those that have a value for each rollout."""
+    options = dict(options)
+    for name in _PER_ROLLOUT:
+        if rank_of(options.get(name)):
+            each = as_tensor(options[name], name)
+            if each.shape not in ((1,), (count,)):
+                raise ValueError(
+                    f"{name} must be one value, or one for each of {count} rollouts, got shape "
+                    f"{tuple(each.shape)}"
+                )
+            options[name] = each.expand(count)[rows]
+    return options
 
 
-def _per_side(cost: Any) -> tuple[Any, ...]:
-    return tuple(cost) if isinstance(cost, list | tuple) else (cost, cost)
-
-
-def _step_costs(x: Batch, total: Tensor, visits: Tensor, costs: Tensor, to_the_end: bool) -> Tensor:
-    """`[batch, n]`: `total` divided among the steps, by `[batch, n, m]` alignments and costs."""
+def _step_costs(x: Batch, charges: _Charges, whole: int) -> Tensor:
+    """`[batch, n]`: the total divided among the steps. Those short of `whole` are charged too."""
     counts, mask = x.counts()[:, None], x.mask()
-    charged = (visits * costs).where(visits != 0, 0).sum(2).where(mask, 0)  # a cost can be inf
-    charged += (total[:, None] - charged.sum(1, keepdim=True)) / counts
-    if to_the_end:
-        missing = costs.shape[2] - counts
-        is_last = torch.arange(mask.shape[1], device=mask.device) == counts - 1
-        charged += (missing * costs[..., -1]).where(is_last & (missing > 0), 0)
-    return charged.where(mask, 0)
+    total, rows, missing = (each.to(mask.device).double() for each in charges)
+    rows = rows.where(mask, 0)
+    rows += (total[:, None] - rows.sum(1, keepdim=True)) / counts
+    is_last = torch.arange(mask.shape[1], device=mask.device) == counts - 1
+    rows += ((whole - counts) * missing).where(is_last & (counts < whole), 0)
+    return rows.where(mask, 0)
 
 
-def _dtw_terms(
-    x: Batch, y: Tensor, metric: Metric, standardize: bool, options: dict[str, Any]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The metric's values, the alignments and the costs."""
+def _dtw_charges(x: Batch, y: Batch, metric: Any, standardize: bool) -> _Charges:
     if standardize:
-        x, y = x._replace(values=standardized(x.values, y)), standardized(y, y)
-    gamma = 0.0 if metric is dtw else GAMMA
-    options = {"cost": "euclidean", "gamma": gamma, "warp_penalty": WARP_PENALTY, **options}
-    total = metric(x, y, **options)
-    options.pop("kind", None)  # a divergence's own
-    return total, alignment(x, y, **options), cost_table(x, Batch(y, None), options["cost"])
+        x, y = (each._replace(values=standardized(each.values, y.values)) for each in (x, y))
+    gamma = GAMMA if "gamma" in metric.options or metric.path_options.gamma else 0.0
+    defaults = {"cost": "euclidean", "gamma": gamma, "warp_penalty": WARP_PENALTY}
+    metric = as_metric(metric.function, defaults | metric.options)
+    costs = cost_table(x, y, metric.cost)
+    problem = Problem.of_cost(costs, x.lengths, None, metric.path_options)
+    total, visits = problem.value_and_alignment()
+    if metric.debiased:
+        total = metric.function(x, y, **metric.options)
+    costs = costs.to(visits.device)
+    rows = (visits * costs).where(visits != 0, 0).sum(2)  # a cost can be inf
+    return _Charges(total, rows, costs[..., -1])
 
 
-def _gromov_terms(
-    x: Batch, y: Tensor, metric: Metric, standardize: bool, options: dict[str, Any]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The same, where cell (i, j) costs `Σ (C[i, k] - D[j, l])² A[k, l]` over k and l, over m."""
-    sides = x, Batch(y, None)
+def _gromov_charges(x: Batch, y: Batch, metric: Any, standardize: bool) -> _Charges:
+    """Under the alignment A, cell (i, j) costs `Σ (C[i, k] - D[j, l])² A[k, l]` over k and l."""
+    m = len(y.values)
     if standardize:
-        rank = min(x.values.shape[2], y.shape[1])
-        sides = whitened(sides[0], rank), whitened(sides[1], rank)
-    band = (BAND_FRACTION * x.counts().clamp_min(len(y))).ceil().long()
-    defaults = {"gamma": 0.0, "distance": "sqeuclidean", "rescale": not standardize, "band": band}
-    options = defaults | options
-    total, visits, *_ = gromov_alignment(*sides, **options)
-    if metric is gromov_dtw_divergence:
-        total = metric(*sides, **options)
-    within_x, within_y = (
-        _distances(side, distance, options["rescale"])
-        for side, distance in zip(sides, _per_side(options["distance"]), strict=True)
-    )
+        rank = min(x.values.shape[2], y.values.shape[1])
+        x, y = whitened(x, rank), whitened(y, rank)
+    band = (BAND_FRACTION * x.counts().clamp_min(m)).ceil().long()
+    defaults = {"gamma": 0.0, "rescale": not standardize, "band": band}
+    metric = as_metric(metric.function, defaults | metric.options)
+    first, second = metric.prepare(x, 0), metric.prepare(y, 1)
+    total, visits, *_ = solve(first, second, metric.gamma, metric.search._replace(aligned=True))
+    if metric.debiased:
+        total = metric.function(x, y, **metric.options)
+
     visits = visits.double()
-    costs = within_x.square() @ visits.sum(2)[..., None] + visits.sum(1)[:, None] @ within_y**2
-    costs -= 2 * within_x @ visits @ within_y
-    return total / len(y), visits, costs / len(y)
+    (u, v), (p, q) = _factors(first), _factors(second)  # C = u vᵀ and D = p qᵀ
+    in_row, in_column = visits.sum(2, keepdim=True), visits.sum(1)[..., None]
+    of_x = (u @ (v.mT @ (in_row * v)) * u).sum(2)
+    of_y = (p @ (q.mT @ (in_column * q)) * p).sum(2, keepdim=True)
+    across = u @ (v.mT @ visits @ q)
+    rows = in_row[..., 0] * of_x + (visits @ of_y)[..., 0] - 2 * (across * (visits @ p)).sum(2)
+    # Any fall can be mapped onto some demonstration's end, so its last cell would be too cheap.
+    mean_square = ((p.mT @ p) * (q.mT @ q)).sum() / m**2
+    return _Charges(total / m, rows / m, mean_square)
 
 
-def _distances(series: Batch, distance: Any, rescale: bool) -> Tensor:
-    """`[..., n, n]` in float64, with 0 in the padding."""
-    table = series.values if distance == "precomputed" else cost_table(series, series, distance)
-    mask = series.mask()
-    table = table.double().where(mask[..., None] & mask[..., None, :], 0)
-    return _divided(table, table.amax((-2, -1), keepdim=True)) if rescale else table
+def _factors(space: Space) -> tuple[Tensor, Tensor]:
+    """Two matrices u and v whose product u vᵀ is the distances. Points give narrow ones."""
+    values = space.values
+    if not space.has_points:
+        return values, torch.eye(values.shape[-1], dtype=values.dtype, device=values.device)
+    norms = values.square().sum(-1, keepdim=True)
+    ones = torch.ones_like(norms)
+    return torch.cat([norms, ones, -2 * values], -1), torch.cat([ones, norms, values], -1)
 
 
 def standardized(steps: Tensor, demonstration: Tensor) -> Tensor:

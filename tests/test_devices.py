@@ -12,6 +12,14 @@ RAGGED = {"x_lengths": [8, 5, 7], "y_lengths": torch.tensor([6, 8, 3])}
 CALLS = {
     "alignment": lambda x, y: softdtw.alignment(x, y, band=3, **RAGGED),
     "alignment_from_cost": lambda x, y: softdtw.alignment_from_cost(x @ y.mT, **RAGGED),
+    "alignment_rewards": lambda x, y: [
+        softdtw.alignment_rewards(x, y[0].cpu(), metric, lengths=[8, 5, 7], **options)
+        for metric, options in [
+            (softdtw.soft_dtw, {}),
+            (softdtw.soft_dtw, {"cost": lambda a, b: (a[..., :1] - b[..., :1].mT).abs()}),
+            (softdtw.gromov_dtw, {}),
+        ]
+    ],
     "barycenter": lambda x, y: [softdtw.barycenter([x[0], y[1, :6], x[2]], g) for g in (None, 0)],
     "dtw": lambda x, y: softdtw.dtw(x, y, cost="cosine", subsequence="prefix"),
     "find": lambda x, y: softdtw.find(x[0, :3], y.flatten(0, 1), 3),

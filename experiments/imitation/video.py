@@ -60,7 +60,7 @@ def decoded(path: Path) -> np.ndarray:
     try:
         import av
     except ImportError:
-        raise ValueError(f'reading {path} needs PyAV: pip install -e ".[video]"') from None
+        raise ValueError(f'reading {path} needs PyAV: pip install -e ".[imitation]"') from None
     frames = []
     try:
         with path.open("rb") as file, av.open(file, "r") as container:

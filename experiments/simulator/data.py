@@ -16,6 +16,7 @@ from softdtw.core.checks import check_count
 from softdtw.rewards import standardized
 
 RECORDED_STEPS = 200  # of an expert's episode, at most
+SPARE_TIME = 1.2  # without it, stopping just short of a goal costs as little as reaching it
 TAKES = 8  # episodes, from which the demonstration is chosen
 
 
@@ -26,9 +27,7 @@ class Task(Data):
         env: the id of any environment with continuous actions; `module:id` imports it first.
         path: `[time, features]` observations, in any file that `softdtw.files` reads.
         index: which series, from 0, if the file has several.
-        horizon: the steps of a training episode. By default, as many as the demonstration has.
-        starts: the episodes that each candidate is scored on, from new random starts.
-        same_start: score it on one episode from the demonstration's start, if that is known.
+        horizon: the steps of a training episode. By default a fifth more than the demonstration's.
         start: the seed of the `reset` at which the demonstration began. An expert's is known.
         view: an expert's observations are shown as they are, or mixed by a random affine map into
             three more dimensions.
@@ -46,26 +45,23 @@ class Task(Data):
         path: str | None = None,
         index: int | None = None,
         horizon: int | None = None,
-        starts: int = 2,
-        same_start: bool = False,
         start: int | None = None,
         view: Literal["same", "embedded"] = "same",
         unevenness: float = 0.9,
         reading: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        check_count(starts, "starts")
         check_count(3 if horizon is None else horizon, "horizon", 3)
         check_count(start or 0, "start", 0)
         if not 0 <= unevenness <= 1:
             raise ValueError(f"unevenness must be from 0 to 1, got {unevenness}")
-        self.simulator, self.starts, self.same_start = Simulator(env), starts, same_start
+        self.simulator = Simulator(env)
         self.start, self.expert = start, SCRIPTED.get(env)
-        self.is_embedded = view == "embedded" and not path
 
         steps = min(horizon or RECORDED_STEPS, self.simulator.time_limit)
         wandering = self.simulator.run(self.simulator.random_controller, random_seeds(TAKES), steps)
-        scale, self.centre = torch.std_mean(torch.cat(wandering.observations), 0)
+        self.centre = torch.stack([each[0] for each in wandering.observations]).mean(0)
+        scale = torch.cat(wandering.observations).std(0)
         self.scale = scale.where(scale > 0, 1)
         if path:
             self.shown = read_trajectory(Path(path), index, reading)
@@ -73,11 +69,13 @@ class Task(Data):
             self.expert = self.expert or trained(self.simulator, self.new_policy(), steps)
             self.start, recorded = self.record(self.expert, steps)
             self.shown = at_uneven_pace(recorded, len(recorded), unevenness)
-            self.shown = embedded(self.shown) if self.is_embedded else self.shown
-        self.horizon = min(horizon or len(self.shown) - 1, self.simulator.time_limit)
+            self.shown = embedded(self.shown) if view == "embedded" else self.shown
+        was_cut_off = not path and len(self.shown) > steps
+        usual = round((len(self.shown) - 1) * (1 if was_cut_off else SPARE_TIME))
+        self.horizon = min(horizon or usual, self.simulator.time_limit)
 
     def new_policy(self, degree: int | None = None) -> Policy:
-        """One whose inputs are scaled by what random actions bring about."""
+        """One whose inputs are centred on the starts, and scaled by what random actions do."""
         return Policy(self.centre, self.scale, self.simulator.low, self.simulator.high, degree)
 
     def record(self, expert: Controller, steps: int) -> tuple[int, Tensor]:
@@ -87,9 +85,8 @@ class Task(Data):
         return max(takes, key=lambda take: (take[1] / self.scale).diff(dim=0).norm(dim=1).sum())
 
     def batch(self) -> Tensor:
-        """The reset seeds of one generation."""
-        known = self.same_start and self.start is not None
-        return torch.tensor([self.start] if known else random_seeds(self.starts))
+        """The seed of one generation's candidates."""
+        return torch.tensor(*random_seeds(1))
 
 
 def embedded(observations: Tensor) -> Tensor:

@@ -29,23 +29,22 @@ def swimmer(observations: Tensor) -> Tensor:
     return (observations[:, :3] @ torch.tensor([[5.0, 0], [3, 3], [-8, -8]])).tanh()
 
 
-def double_pendulum(observations: Tensor) -> Tensor:
-    """The linear-quadratic regulator of the upright position, with Q = I and R = 10."""
-    gains = torch.tensor([0.08, 0.8, 4.06, 0, 0, 0.15, 0.54, 0.6, 0])
-    return -(observations @ gains).clamp(-1, 1)[:, None]
+def inverted_pendulum(observations: Tensor) -> Tensor:
+    """Proportional and derivative control of the cart's place and the pole's angle."""
+    return (observations @ torch.tensor([[0.2], [4.0], [0.4], [0.7]])).clamp(-3, 3)
 
 
 SCRIPTED: dict[str, Controller] = {
     "Pendulum-v1": pendulum,
     "MountainCarContinuous-v0": mountain_car,
-    "InvertedDoublePendulum-v5": double_pendulum,
+    "InvertedPendulum-v5": inverted_pendulum,
     "Swimmer-v5": swimmer,
 }
 
 
 def trained(simulator: Simulator, policy: Policy, steps: int) -> Controller:
     """`policy`, after a search on the environment's own reward over episodes of `steps`."""
-    search = Evolution(policy.weights, POPULATION, spread=1.0)
+    search = Evolution(policy.weights, {0: POPULATION}, spread=2.0)
     for _ in trange(GENERATIONS, desc="Training an expert", leave=False, disable=None):
         candidates = search.ask(*random_seeds(1))
         episodes = try_candidates(simulator, policy, candidates, random_seeds(1), steps)

@@ -1,5 +1,7 @@
 """A policy evolved on rewards from its alignment with the demonstration."""
 
+import math
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
@@ -14,76 +16,107 @@ from experiments.simulator.scores import SCORES
 from experiments.simulator.search import Evolution, try_candidates
 from softdtw.core.checks import check_count
 
-FIRST_FRACTION = 0.05  # of the demonstration, when the curriculum begins
+# While a demonstration is translated, the episodes grow from their beginning to their whole
+# length. Otherwise a long rest would hide the short swing that tells balancing from hanging.
+FIRST_FRACTION, GROWING_FRACTION = 0.15, 0.6
 LEAST_STEPS = 4
 
 
 class Learner(Experiment):
     """CMA-ES over a small policy. A step is a generation, and never sees the true reward.
 
+    A demonstration in another space is first translated: Gromov-DTW finds an episode of the same
+    shape from the same start. That episode is then the demonstration, for all starts.
+
     Args:
         reward: `softdtw.alignment_rewards`, or one of two baselines.
-        other_space: the demonstration has other features than the agent: use Gromov-DTW.
-        curriculum: the fraction of training over which the episodes and the demonstration grow
-            from their first twentieth to their whole length.
+        translation_steps: the generations under Gromov-DTW; 0 if the features are the agent's.
         population: the candidates in a generation.
+        starts: the episodes that each is scored on, from new random starts.
         spread: the standard deviation of the first generation's weights.
         degree: of the policy's polynomial; by default 2 if that takes few weights, and else 1.
-        test_episodes: how many whole episodes, from new starts, give the final figures.
+        test_steps: the final figures come from as many whole episodes as fit in these.
     """
 
     def __init__(
         self,
         reward: Literal["alignment", "step_by_step", "transport"] = "alignment",
-        other_space: bool = False,
-        curriculum: float = 0.0,
+        translation_steps: int = 0,
         population: int = 32,
+        starts: int = 2,
         spread: float = 2.0,
         degree: Literal[1, 2] | None = None,
-        test_episodes: int = 32,
+        test_steps: int = 8000,
     ) -> None:
         super().__init__()
+        check_count(translation_steps, "translation_steps", 0)
         check_count(population, "population", 4)
-        check_count(test_episodes, "test_episodes")
-        if spread <= 0 or not 0 <= curriculum <= 1:
-            raise ValueError(f"need spread > 0 and 0 ≤ curriculum ≤ 1, got {spread}, {curriculum}")
+        check_count(starts, "starts")
+        check_count(test_steps, "test_steps")
+        if not spread > 0:
+            raise ValueError(f"spread must be above 0, got {spread}")
         self.automatic_optimization = False
-        self.score, self.other_space, self.curriculum = SCORES[reward], other_space, curriculum
-        self.population, self.spread, self.degree = population, spread, degree
-        self.test_episodes = test_episodes
+        self.score, self.translation_steps = SCORES[reward], translation_steps
+        self.population, self.starts, self.spread = population, starts, spread
+        self.degree, self.test_steps = degree, test_steps
 
     def build(self, data: Task) -> None:
         own, shown = data.simulator.features, data.shown.shape[1]
-        if own != shown and not self.other_space:
+        if own != shown and not self.translation_steps:
             raise ValueError(
                 f"{data.simulator.name} has {own} features but the demonstration has {shown}: "
                 "leave out any actions and rewards, or use configs/imitation-gym-gromov.yaml"
             )
+        if self.translation_steps and data.start is None:
+            raise ValueError(
+                "a demonstration in another space is matched from its own start: give "
+                "--data.start, a seed at which the environment resets to about the same state"
+            )
         self.task, self.policy = data, data.new_policy(self.degree)
 
     def configure_optimizers(self) -> Evolution:
-        self.search = Evolution(self.policy.weights, self.population, self.spread)
+        # A translation has only one start, which leaves time for more candidates. Its policy
+        # often fails from other starts, in ways that a search from there does not mend.
+        populations = {0: self.population * self.starts} | {self.translation_steps: self.population}
+        self.search = Evolution(self.policy.weights, populations, self.spread)
         return self.search
 
     @torch.no_grad()
-    def training_step(self, starts: Tensor) -> Tensor:
-        growing = self.curriculum * self.trainer.max_steps
-        fraction = FIRST_FRACTION ** max(0, 1 - self.global_step / growing) if growing else 1
-        steps = max(LEAST_STEPS, round(fraction * self.task.horizon))
-        target = self.task.shown[: 1 + round(steps / self.task.horizon * (len(self.task.shown) - 1))]
+    def training_step(self, batch: Tensor) -> Tensor:
+        task, translating = self.task, self.global_step < self.translation_steps
+        if translating:
+            progress = min(1, self.global_step / (GROWING_FRACTION * self.translation_steps))
+            fraction, whole = FIRST_FRACTION ** (1 - progress), len(task.shown) - 1
+            target = task.shown[: 1 + max(LEAST_STEPS, round(fraction * whole))]
+            steps = math.ceil((len(target) - 1) * min(1, task.horizon / whole))
+            starts = [task.start or 0]
+        else:
+            target, steps, starts = self.target, task.horizon, random_seeds(self.starts)
 
         # All ranks try the same candidates, each from starts of its own.
-        candidates = self.search.ask(self.trainer.strategy.broadcast(*random_seeds(1)))
-        tried = try_candidates(self.task.simulator, self.policy, candidates, starts.tolist(), steps)
-        scores = self.score(tried.observations, target, self.other_space).to(self.device)
-        scores = self.trainer.strategy.reduce(scores.view(self.population, -1).mean(1))
+        candidates = self.search.ask(self.trainer.strategy.broadcast(int(batch)))
+        tried = try_candidates(task.simulator, self.policy, candidates, starts, steps)
+        scores = self.score(tried.observations, target, translating).view(len(candidates), -1)
+        scores = self.trainer.strategy.reduce(scores.mean(1).to(self.device))
         self.optimizers().step(candidates=candidates, scores=scores)  # type: ignore[union-attr, call-overload]
         self.log_dict({"steps": float(steps), "true_return": tried.returns.mean()})
         return -scores.nanmedian() / len(target)
 
+    @cached_property
+    def target(self) -> Tensor:
+        """The demonstration in the agent's space: as it was shown, or its best translation."""
+        if not self.translation_steps:
+            return self.task.shown
+        candidates, scores = self.search.generations[self.translation_steps - 1]
+        best, task = candidates[scores.nan_to_num(-torch.inf).argmax()], self.task
+        tried = try_candidates(
+            task.simulator, self.policy, best[None], [task.start or 0], task.horizon
+        )
+        return tried.observations[0]
+
     def evaluate(self, data: Task) -> dict[str, Any]:
         """Mean true returns, and the score, which is 0 for random actions and 1 for the expert."""
-        starts = random_seeds(self.test_episodes)
+        starts = random_seeds(max(1, self.test_steps // data.simulator.time_limit))
         controllers = {"random": data.simulator.random_controller, "agent": self.policy}
         controllers |= {"expert": data.expert} if data.expert else {}
         self.returns = {
@@ -98,4 +131,4 @@ class Learner(Experiment):
 
     def draw(self, data: Task) -> Figure:
         episode = data.simulator.run(self.policy, [data.start or 0], data.horizon).observations[0]
-        return draw(data, episode, self.returns, self.other_space)
+        return draw(data, episode, self.returns, self.translation_steps > 0)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from experiments.records import read_checkpoint
 
 MOST_QUADRATIC_WEIGHTS = 32
+GAIN_RATE = 0.5
+CONSTANT = 0.2  # a larger one pins most robots at their joints' limits, where none finds a gait
 
 
 class Policy(nn.Module):
@@ -26,6 +28,7 @@ class Policy(nn.Module):
     scale: Tensor
     low: Tensor
     high: Tensor
+    factors: Tensor
 
     def __init__(
         self, centre: Tensor, scale: Tensor, low: Tensor, high: Tensor, degree: int | None = None
@@ -33,10 +36,13 @@ class Policy(nn.Module):
         super().__init__()
         for name, each in {"centre": centre, "scale": scale, "low": low, "high": high}.items():
             self.register_buffer(name, each)
+        factors = torch.triu_indices(len(centre), len(centre))
+        self.register_buffer("factors", factors, persistent=False)
         linear = len(centre) + 1
         quadratic = linear * (linear + 1) // 2
         self.degree = degree or (2 if quadratic * len(low) <= MOST_QUADRATIC_WEIGHTS else 1)
-        self.weights = nn.Parameter(torch.zeros(linear if self.degree == 1 else quadratic, len(low)))
+        terms = linear if self.degree == 1 else quadratic
+        self.weights = nn.Parameter(torch.zeros(terms + 1, len(low)))
 
     @classmethod
     def load(cls, checkpoint: str | Path) -> "Policy":
@@ -44,18 +50,20 @@ class Policy(nn.Module):
         saved = read_checkpoint(checkpoint)["state_dict"]
         state = {name.removeprefix("policy."): each for name, each in saved.items()}
         weights = state.pop("weights")
-        policy = cls(**state, degree=1 if len(weights) == len(state["centre"]) + 1 else 2)
+        policy = cls(**state, degree=1 if len(weights) == len(state["centre"]) + 2 else 2)
         policy.requires_grad_(False).weights.copy_(weights)
         return policy
 
     def forward(self, observations: Tensor, weights: Tensor | None = None) -> Tensor:
         """`[..., actions]` for `[..., features]`, under its own or `[..., terms, actions]` weights."""
         scaled = (torch.as_tensor(observations).to(self.centre) - self.centre) / self.scale
-        terms = nn.functional.pad(scaled, (0, 1), value=1.0)
+        terms = nn.functional.pad(scaled, (0, 1), value=CONSTANT)
         if self.degree == 2:
-            first, second = torch.triu_indices(terms.shape[-1], terms.shape[-1])
-            terms = terms[..., first] * terms[..., second]
-        actions = (terms[..., None] * (self.weights if weights is None else weights)).sum(-2)
+            first, second = self.factors
+            terms = torch.cat([scaled[..., first] * scaled[..., second], terms], -1)
+        weights = self.weights if weights is None else weights
+        gain = (GAIN_RATE * weights[..., -1, :]).exp()
+        actions = gain * (terms[..., None] * weights[..., :-1, :]).sum(-2)
         span = self.high - self.low
         squashed = self.low + span * (actions.tanh() + 1) / 2
         return squashed.where(span.isfinite(), actions).clamp(self.low, self.high)

@@ -13,7 +13,7 @@ from experiments.imitation.paths import thinned
 from softdtw.core.inputs import Batch
 from softdtw.rewards import standardized, whitened
 
-GROMOV_WASSERSTEIN_STEPS = 50  # its solver is cubic in them, and is called many times a pair
+GROMOV_WASSERSTEIN_STEPS = 32  # its solver is cubic in them, and is called many times a pair
 
 
 def by_alignment(

@@ -18,16 +18,21 @@ MOST_WITH_FULL_COVARIANCE = 300  # weights
 class Evolution(torch.optim.Optimizer):
     """Searches one tensor of weights, which is kept at the mean of the search.
 
-    The state is every generation's candidates and scores. That is plain data, and telling it
-    again to the library restores the search exactly.
+    `populations` says at which generations a new search begins, and with how many candidates. The
+    state is every generation's candidates and scores. That is plain data, and telling it again to
+    the library restores the search exactly.
     """
 
-    def __init__(self, weights: Tensor, population: int, spread: float) -> None:
+    def __init__(self, weights: Tensor, populations: dict[int, int], spread: float) -> None:
         super().__init__([weights], {})
-        kind = cmaes.CMA if weights.numel() <= MOST_WITH_FULL_COVARIANCE else cmaes.SepCMA
-        self.search = kind(np.zeros(weights.numel()), spread, population_size=population)
-        self.weights = weights
+        self.weights, self.populations, self.spread = weights, populations, spread
         self.generations: list[tuple[Tensor, Tensor]] = []
+        self.begin(populations[0])
+
+    def begin(self, population: int) -> None:
+        count = self.weights.numel()
+        kind = cmaes.CMA if count <= MOST_WITH_FULL_COVARIANCE else cmaes.SepCMA
+        self.search = kind(np.zeros(count), self.spread, population_size=population)
 
     def ask(self, seed: int) -> Tensor:
         """`[population, *weights.shape]`: the next generation."""
@@ -46,7 +51,9 @@ class Evolution(torch.optim.Optimizer):
         costs = -scores.nan_to_num(-torch.inf)  # a simulation that blew up comes last
         points = candidates.flatten(1).double().numpy(force=True)
         self.search.tell(list(zip(points, costs.tolist(), strict=True)))
-        self.weights.copy_(torch.from_numpy(self.search.mean).view_as(self.weights))
+        self.weights.copy_(torch.from_numpy(self.search.mean).float().view_as(self.weights))
+        if population := self.populations.get(len(self.generations)):
+            self.begin(population)
 
     def state_dict(self) -> dict[str, Any]:
         return {"generations": self.generations}

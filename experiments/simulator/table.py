@@ -4,35 +4,46 @@ import argparse
 import statistics
 import time
 
-from experiments.simulator.experts import SCRIPTED
 from experiments.simulator.scores import SCORES
 from experiments.tables import fit, print_header, print_row
+
+CONFIGS = ["imitation-gym", "imitation-gym-gromov"]
+# Both pendulums are at rest within 100 steps, so longer demonstrations only take time.
+TASKS = {
+    "Pendulum-v1": ["--data.horizon=100"],
+    "MountainCarContinuous-v0": [],
+    "InvertedPendulum-v5": ["--data.horizon=100"],
+}
+
+
+def score_and_seconds(config: str, env: str, reward: str, seed: int) -> tuple[float, float]:
+    began, options = time.process_time(), TASKS.get(env, [])
+    run = fit(config, seed, f"--data.env={env}", f"--model.reward={reward}", *options)
+    return run.results["score"], time.process_time() - began
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--configs", nargs="+", default=["imitation-gym", "imitation-gym-gromov"])
-    parser.add_argument("--envs", nargs="+", default=list(SCRIPTED))
+    parser.add_argument("--configs", nargs="+", default=CONFIGS)
+    parser.add_argument("--envs", nargs="+", default=list(TASKS))
     parser.add_argument("--rewards", nargs="+", default=list(SCORES), choices=list(SCORES))
     parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
     for config in given.configs:
         print(f"\n{config}: the median score and its range\n")
         print_header("Environment", *given.rewards, "Most CPU seconds a run")
-        medians: dict[str, list[float]] = {reward: [] for reward in given.rewards}
+        every: dict[str, list[float]] = {reward: [] for reward in given.rewards}
         for env in given.envs:
-            cells, seconds = [], []
+            cells, longest = [], 0.0
             for reward in given.rewards:
-                scores = []
-                for seed in range(given.seeds):
-                    began = time.process_time()
-                    run = fit(config, seed, f"--data.env={env}", f"--model.reward={reward}")
-                    scores.append(run.results["score"])
-                    seconds.append(time.process_time() - began)
-                medians[reward].append(statistics.median(scores))
-                cells.append(f"{medians[reward][-1]:.2f} ({min(scores):.2f} to {max(scores):.2f})")
-            print_row(env, *cells, round(max(seconds)))
-        print_row("Mean", *(f"{statistics.mean(each):.2f}" for each in medians.values()), "")
+                runs = [score_and_seconds(config, env, reward, k) for k in range(given.seeds)]
+                scores, seconds = zip(*runs, strict=True)
+                every[reward] += scores
+                longest = max(longest, *seconds)
+                median = statistics.median(scores)
+                cells.append(f"{median:.2f} ({min(scores):.2f} to {max(scores):.2f})")
+            print_row(env, *cells, round(longest))
+        print_row("Mean of all runs", *(f"{statistics.mean(k):.2f}" for k in every.values()), "")
 
 
 if __name__ == "__main__":
