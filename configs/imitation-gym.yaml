@@ -6,6 +6,6 @@ data:
   init_args:
     env: Pendulum-v1
 trainer:
-  max_steps: 50
+  max_steps: 60
   accelerator: cpu # where the simulator runs
 checkpoint_every: 20

@@ -1,4 +1,4 @@
-# Follow a path shown in the agent's own space, of any dimension. Your own: --data.path trajectory.npy
+# Follow a path shown in the agent's own space. Your own: --data.path trajectory.npy
 model:
   class_path: experiments.imitation.model.Imitator
   init_args:

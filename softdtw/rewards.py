@@ -32,7 +32,7 @@ class _Charges(NamedTuple):
     rows: Tensor
     """`[batch, n]`: the costs of each row, summed over the alignment."""
     missing: Tensor
-    """`[batch, n]`, or what broadcasts to it: the price of a missing step, after ending at each."""
+    """Broadcasts to `[batch, n]`: the price of a missing step, for a rollout that ends at each."""
 
 
 @torch.no_grad()

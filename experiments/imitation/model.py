@@ -80,7 +80,9 @@ class Imitator(Experiment):
                 f"the agent has {self.dimensions} dimensions and the demonstration {features}: "
                 "leave out --model.dimensions, or use configs/imitation-gromov.yaml"
             )
-        dimensions = self.dimensions or (2 if self.vehicle_name == "car" and any_space else features)
+        dimensions = self.dimensions or (
+            2 if self.vehicle_name == "car" and any_space else features
+        )
         if dimensions != self.vehicle.dimensions:
             self.make_agent(dimensions)
         if (error := flattening_error(data.truth, dimensions)) > GOOD_ERROR:
@@ -125,7 +127,9 @@ class Imitator(Experiment):
         # A set size trains better than a free one, which can outgrow the vehicle's top speed.
         target = distances[:count, :count] * (GROMOV_LENGTH / covered[-1])
         within = ("euclidean", "precomputed")
-        loss = softdtw.gromov_dtw(path, target, self.gamma, distance=within, rescale=False, starts=2)
+        loss = softdtw.gromov_dtw(
+            path, target, self.gamma, distance=within, rescale=False, starts=2
+        )
         return loss / count**2
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

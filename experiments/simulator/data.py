@@ -17,6 +17,7 @@ from softdtw.rewards import standardized
 
 RECORDED_STEPS = 200  # of an expert's episode, at most
 SPARE_TIME = 1.2  # without it, stopping just short of a goal costs as little as reaching it
+HELD_STEPS = 20
 TAKES = 8  # episodes, from which the demonstration is chosen
 
 
@@ -59,7 +60,7 @@ class Task(Data):
         self.start, self.expert = start, SCRIPTED.get(env)
 
         steps = min(horizon or RECORDED_STEPS, self.simulator.time_limit)
-        wandering = self.simulator.run(self.simulator.random_controller, random_seeds(TAKES), steps)
+        wandering = self.simulator.run(self.wanderer(), random_seeds(TAKES), steps)
         self.centre = torch.stack([each[0] for each in wandering.observations]).mean(0)
         scale = torch.cat(wandering.observations).std(0)
         self.scale = scale.where(scale > 0, 1)
@@ -73,6 +74,17 @@ class Task(Data):
         was_cut_off = not path and len(self.shown) > steps
         usual = round((len(self.shown) - 1) * (1 if was_cut_off else SPARE_TIME))
         self.horizon = min(horizon or usual, self.simulator.time_limit)
+
+    def wanderer(self) -> Controller:
+        """Random actions that are each held for a while, and so get farther than noise does."""
+        held: list[Tensor] = []
+
+        def act(observations: Tensor) -> Tensor:
+            if not held:
+                held.extend([self.simulator.random_controller(observations)] * HELD_STEPS)
+            return held.pop()
+
+        return act
 
     def new_policy(self, degree: int | None = None) -> Policy:
         """One whose inputs are centred on the starts, and scaled by what random actions do."""

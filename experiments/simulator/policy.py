@@ -8,12 +8,15 @@ from torch import Tensor, nn
 from experiments.records import read_checkpoint
 
 MOST_QUADRATIC_WEIGHTS = 32
-GAIN_RATE = 0.5
+GAIN_RATE = 0.5  # so the first generation's gains span a factor of about fifty
 CONSTANT = 0.2  # a larger one pins most robots at their joints' limits, where none finds a gait
 
 
 class Policy(nn.Module):
-    """A polynomial in the scaled observation, squashed to the bounds of the actions.
+    """A polynomial in the scaled observation, times a gain, squashed to the actions' bounds.
+
+    The last row of weights is the logarithm of the gain: a pole needs a light touch, and a gait
+    full force.
 
     Args:
         centre: `[features]`, subtracted from an observation.
@@ -55,7 +58,7 @@ class Policy(nn.Module):
         return policy
 
     def forward(self, observations: Tensor, weights: Tensor | None = None) -> Tensor:
-        """`[..., actions]` for `[..., features]`, under its own or `[..., terms, actions]` weights."""
+        """`[..., actions]` for `[..., features]`, under its own or a batch of weights."""
         scaled = (torch.as_tensor(observations).to(self.centre) - self.centre) / self.scale
         terms = nn.functional.pad(scaled, (0, 1), value=CONSTANT)
         if self.degree == 2:

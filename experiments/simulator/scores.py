@@ -1,10 +1,9 @@
 """How well whole episodes follow the demonstration: by alignment, or by two baselines.
 
-Each function gives `[episodes]`, higher for better. All remove the units in the same way, and
-treat an episode that ends early as staying where it ended.
+Each function gives `[episodes]`, higher for better. All remove the units in the same way. The
+baselines treat an episode that ends early as staying where it ended.
 """
 
-import ot
 import torch
 from torch import Tensor
 
@@ -31,6 +30,8 @@ def step_by_step(episodes: list[Tensor], demonstration: Tensor, other_space: boo
 
 def by_transport(episodes: list[Tensor], demonstration: Tensor, other_space: bool) -> Tensor:
     """The Wasserstein or Gromov-Wasserstein distance between the steps, whatever their order."""
+    import ot  # it is slow to import, and only this baseline needs it
+
     rank = min(episodes[0].shape[1], demonstration.shape[1])
 
     def squared_distances(series: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from experiments.simulator.episodes import Episodes, Simulator
 from experiments.simulator.policy import Policy
 
 MOST_WITH_FULL_COVARIANCE = 300  # weights
+REACH = 6  # spreads. Once its actions are saturated, a policy's weights would drift without end.
 
 
 class Evolution(torch.optim.Optimizer):
@@ -32,7 +33,10 @@ class Evolution(torch.optim.Optimizer):
     def begin(self, population: int) -> None:
         count = self.weights.numel()
         kind = cmaes.CMA if count <= MOST_WITH_FULL_COVARIANCE else cmaes.SepCMA
-        self.search = kind(np.zeros(count), self.spread, population_size=population)
+        bounds = np.tile([-REACH * self.spread, REACH * self.spread], (count, 1))
+        self.search = kind(
+            np.zeros(count), self.spread, bounds, n_max_resampling=1, population_size=population
+        )
 
     def ask(self, seed: int) -> Tensor:
         """`[population, *weights.shape]`: the next generation."""

@@ -6,15 +6,18 @@ import torch
 
 pytest.importorskip("lightning")
 pytest.importorskip("jsonargparse")
-pytest.importorskip("ot")
 
 from PIL import Image
 
-from experiments.imitation.data import Demonstration, at_uneven_pace, spiral
+from experiments.imitation.data import Demonstration
 from experiments.imitation.model import Imitator
+from experiments.imitation.paths import at_uneven_pace, spiral
 from experiments.imitation.score import path_error
-from experiments.imitation.vehicles import TIGHTEST_TURN, TOP_SPEED, VEHICLES
-from tests.support.brief_runs import brief_run, check_learns_and_resumes
+from experiments.imitation.vehicles import TIGHTEST_TURN, TOP_SPEED, make_vehicle
+from experiments.imitation.video import film, track
+from tests.support.brief_runs import brief_run, brief_run_on, check_learns_and_resumes
+
+CONFIGS = pytest.mark.parametrize("config", ["imitation", "imitation-gromov", "imitation-video"])
 
 
 def circle(radius):
@@ -22,12 +25,41 @@ def circle(radius):
     return torch.stack([radius * angle.cos(), radius * angle.sin()], 1)
 
 
-@pytest.mark.parametrize("config", ["imitation", "imitation-gromov", "imitation-video"])
+@CONFIGS
 def test_config_learns_and_resumes(config, tmp_path):
     options = "--model.steps=12", "--data.frames=20", "--model.curriculum=0"
     run = check_learns_and_resumes(config, tmp_path, 12, *options)
     with Image.open(run.folder / "animation.gif") as animation:
         assert animation.n_frames == 12
+
+
+@CONFIGS
+def test_config_runs_on_an_accelerator(accelerator, config, tmp_path):
+    options = "--model.steps=4", "--data.frames=8"
+    run = brief_run_on(accelerator, config, tmp_path, 2, *options)
+    expected = brief_run(config, tmp_path, 2, *options, "--trainer.accelerator=cpu")
+    assert run.recorder.rows == [pytest.approx(row, rel=0.02) for row in expected.recorder.rows]
+    assert run.results == pytest.approx(expected.results, rel=0.02)
+
+
+def test_the_agent_takes_its_dimensions_from_a_users_file(tmp_path):
+    angle = torch.linspace(0, 2 * torch.pi, 40)
+    path = torch.stack([angle.sin(), angle.cos(), angle / 3, (angle / 2).sin()], 1)
+    np.save(tmp_path / "path.npy", 1e-3 * path + 1)
+    run = brief_run(
+        "imitation", tmp_path, 100, f"--data.path={tmp_path}/path.npy", "--model.steps=16"
+    )
+    assert run.model.rollout(5).shape == (5, 4) and run.results["path_error"] < 0.03
+
+
+def test_an_agent_with_too_few_dimensions_is_warned_or_refused():
+    helix = Demonstration(curve="helix")
+    with pytest.warns(UserWarning, match="does not fit in 2 dimensions"):
+        Imitator(loss="gromov_dtw", dimensions=2).build(helix)
+    with pytest.raises(ValueError, match="agent has 2 dimensions and the demonstration 3"):
+        Imitator(dimensions=2).build(helix)
+    with pytest.raises(ValueError, match="car drives in 2 dimensions, not 3"):
+        Imitator(vehicle="car").build(helix)
 
 
 def test_the_curriculum_learns_a_users_path_in_three_dimensions(tmp_path):
@@ -58,9 +90,9 @@ def test_path_error_of_a_rippled_circle_is_the_ripples_size():
     assert error == pytest.approx(0.04 / math.sqrt(2) / 2, rel=0.05)
 
 
-@pytest.mark.parametrize("name", VEHICLES)
+@pytest.mark.parametrize("name", ["point_mass", "car"])
 def test_vehicles_keep_their_limits(name):
-    step, at_rest = VEHICLES[name]
+    step, at_rest, _ = make_vehicle(name, 2)
     states, dt = [torch.tensor(at_rest, dtype=torch.float64)], 0.01
     for _ in range(100):
         states.append(step(states[-1], torch.tensor([1e3, 1e3], dtype=torch.float64), dt))
@@ -91,9 +123,33 @@ def test_a_users_video_gives_the_distances_moved(tmp_path):
     torch.testing.assert_close(torch.cdist(found.truth, found.truth), expected, atol=0.1, rtol=0)
 
 
-def test_the_filmed_car_is_where_the_path_says():
-    from experiments.imitation.video import film, track
+@pytest.mark.parametrize("suffix", [".gif", ".mp4"])
+def test_a_video_file_gives_the_path(tmp_path, suffix):
+    """A red disc on green ground of the same mean brightness, larger than frames are kept."""
+    av = pytest.importorskip("av")
+    path, file = spiral()[::50], tmp_path / f"video{suffix}"
+    places = np.stack(np.meshgrid(np.arange(160), np.arange(120)), -1)
+    centres = (path - path.mean(0)).numpy() * 50 + [80, 60]
+    discs = [np.linalg.norm(places - each, axis=-1)[..., None] < 7 for each in centres]
+    frames = [np.where(each, [200, 30, 30], [30, 200, 30]).astype(np.uint8) for each in discs]
+    if suffix == ".gif":
+        first, *rest = map(Image.fromarray, frames)
+        first.save(file, save_all=True, append_images=rest, duration=40)
+    else:
+        with av.open(file, "w") as container:
+            stream = container.add_stream("mpeg4", rate=25, width=160, height=120)
+            for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
+                container.mux(stream.encode(frame))
+    found = Demonstration(str(file), view="video")
+    assert found.shown.shape == (40, 48, 64) and path_error(found.truth, path)[0] < 0.01
+    with pytest.raises(ValueError, match=r"is a video.*imitation-video"):
+        Demonstration(str(file))
+    file.write_bytes(b"not a video")
+    with pytest.raises(ValueError, match="damaged"):
+        Demonstration(str(file), view="video")
 
+
+def test_the_filmed_car_is_where_the_path_says():
     assert path_error(track(film(spiral()[::20])), spiral())[0] < 0.005
 
 
@@ -101,7 +157,7 @@ def test_the_filmed_car_is_where_the_path_says():
     ("array", "view", "message"),
     [
         (np.ones((9, 2)), "plane", "never moves"),
-        (np.eye(3), "plane", "has 3 features.*imitation-gromov"),
+        (np.eye(3), "video", "has 3 features, but the video view needs 2"),
         (np.array([[0, 1], [np.nan, 2], [3, 4]]), "plane", "step 2: a gap"),
         (np.ones((6, 8, 8)), "embedded", "holds 6 series.*imitation-video"),
         (np.ones((6, 8, 8)), "video", "nothing moves"),

@@ -21,6 +21,15 @@ def brief_run(config, folder, steps, *options):
     )
 
 
+def brief_run_on(device, config, folder, steps, *options):
+    """`brief_run` on a device of the `accelerator` fixture. Lightning cannot see a pretend MPS."""
+    has_mps = "lightning.fabric.accelerators.MPSAccelerator.is_available"
+    with mock.patch(has_mps, return_value=device.type == "mps"):
+        run = brief_run(config, folder, steps, f"--trainer.accelerator={device.type}", *options)
+    assert run.trainer.strategy.root_device.type == device.type
+    return run
+
+
 def check_learns_and_resumes(config, folder, steps, *options):
     """The loss falls, and a run resumed from the checkpoint halfway ends in the same state."""
     from experiments.records import Recorder
