@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from softdtw.gromov import gromov_alignment as gromov_alignment
     from softdtw.gromov import gromov_dtw as gromov_dtw
     from softdtw.gromov import gromov_dtw_divergence as gromov_dtw_divergence
+    from softdtw.rewards import alignment_rewards as alignment_rewards
     from softdtw.search import find as find
     from softdtw.sets.neighbors import nearest_neighbors as nearest_neighbors
     from softdtw.sets.pairwise import pairwise as pairwise
@@ -44,6 +45,7 @@ _HOMES = {
     "Steps": "steps",
     "alignment": "functional",
     "alignment_from_cost": "functional",
+    "alignment_rewards": "rewards",
     "barycenter": "averaging.dtw",
     "dtw": "functional",
     "find": "search",
