@@ -1,6 +1,5 @@
-# `make demo` and `make test` set up .venv themselves, with the release of torch that CI uses.
+# `make demo` and `make test` set up .venv themselves, with the Python that .python-version names.
 PYTHON ?= $(shell command -v python || command -v python3)
-TORCH ?= torch==2.13.0
 BIN := .venv/bin
 IN_PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
@@ -27,7 +26,9 @@ gpu-check:
 	&& $(PYTHON) -m tests.support.triton_cases; tests=$$?; \
 	$(PYTHON) -m benchmarks.gpu && exit $$tests
 
+# uv installs torch's gigabytes in a fraction of pip's time.
 .venv/has-%: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[$*]"
+	test -x $(BIN)/python || python$(shell cat .python-version) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[$*]"
 	touch $@
