@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 import torch
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
-
-def eager(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def eager[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """`torch.compiler.disable`, without the second or so that it takes to import the compiler."""
 
     @wraps(function)

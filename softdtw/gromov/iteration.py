@@ -1,7 +1,7 @@
 """Repeating the step of a search until every pair of a flat batch has converged."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,8 +12,6 @@ from softdtw.gromov.low_rank import LowRank
 from softdtw.kernels import mapped
 
 Form = Dense | LowRank
-State = TypeVar("State", bound=Any)
-"""A named tuple of tensors with a row for each pair, among them `converged`."""
 
 _STEPS_BETWEEN_CHECKS = {"cpu": 1, "cuda": 3}
 # Cells times features. A CPU sweeps this many in about the time that a step takes to launch.
@@ -25,9 +23,12 @@ def take(batch: Any, index: Tensor) -> Any:
     return mapped(lambda each: each.index_select(0, index), batch)
 
 
-def iterate(step: Callable[[Form, State], State], form: Form, state: State, steps: int) -> State:
+def iterate[State: Any](
+    step: Callable[[Form, State], State], form: Form, state: State, steps: int
+) -> State:
     """Up to `steps` steps. A step leaves a converged pair as it is, so dropping it can wait.
 
+    The state is a named tuple of tensors with a row for each pair, among them `converged`.
     A few pairs take several times as many steps as the rest. Those leave a GPU for the CPU.
     """
     device, (count, n, features), m = form.x.device, form.x.shape, form.y.shape[1]
@@ -53,7 +54,7 @@ def iterate(step: Callable[[Form, State], State], form: Form, state: State, step
     return _updated(whole, places, state)
 
 
-def _updated(whole: State, places: Tensor | None, part: State) -> State:
+def _updated[State: Any](whole: State, places: Tensor | None, part: State) -> State:
     if places is None:
         return part
     return whole._make(old.index_copy(0, places, new) for old, new in zip(whole, part, strict=True))

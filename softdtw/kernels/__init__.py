@@ -32,12 +32,11 @@ All sweeps follow the same rules:
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
 Triple = tuple[float, float, float]
-Each = TypeVar("Each")
 
 
 class CostKind(IntEnum):
@@ -87,7 +86,7 @@ class Grid(NamedTuple):
         return self.penalties is self.x_lengths is self.y_lengths is self.radii is None
 
 
-class Variables(NamedTuple, Generic[Each]):
+class Variables[Each](NamedTuple):
     """Something for each quantity in which the value can be differentiated."""
 
     x: Each
