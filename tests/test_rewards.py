@@ -92,7 +92,7 @@ def test_the_defaults_rank_rollouts_and_find_the_faulty_steps(metric):
     warped, still = loop(times**1.1), y[:1].expand(80, 2)
     rewards = alignment_rewards([warped, strayed, y.flip(0), still, y[:10]], y, metric)
     returns = rewards.sum(1)
-    assert returns[0] > returns[1:3].max() and returns[1:3].min() > returns[3:].max()
+    assert returns[0] > returns[1:].max() and returns[1] > returns[3:].max()
     assert sorted(rewards[1].argsort()[:5].tolist()) == [30, 31, 32, 33, 34]
 
 

@@ -109,7 +109,7 @@ def _tensor_if_dynamic(number: Any) -> Any:
 def non_negative(given: Any, name: str, device: torch.device) -> float | Tensor:
     """A checked number, or a checked float64 tensor on `device` that keeps its gradient."""
     if isinstance(given, (float, int, Real)):
-        if not 0 <= given < 1e308:  # type: ignore[operator]
+        if not 0 <= float(given) < 1e308:
             raise ValueError(f"{name} must be finite and at least 0, got {given}")
         return float(given)
     tensor = as_floats(given, name)

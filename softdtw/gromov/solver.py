@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from softdtw.core.arrays import can_read
-from softdtw.gromov.iteration import Form, State, iterate, take
+from softdtw.gromov.iteration import Form, iterate, take
 
 # Every start takes this many steps, and then only the best goes on.
 _HARD_WARM_UP, _SOFT_WARM_UP = 4, 3
@@ -60,7 +60,9 @@ def soft_search(form: Form, trials: Form, spans: Tensor, max_iter: int, tol: flo
     return _search(step, form, trials, first, _SOFT_WARM_UP - 1, max_iter - 1)
 
 
-def _search(step: Any, form: Form, trials: Form, state: State, warm_up: int, steps: int) -> State:
+def _search[State: Any](
+    step: Any, form: Form, trials: Form, state: State, warm_up: int, steps: int
+) -> State:
     pairs, warm_up = len(form.x), min(warm_up, steps)
     if len(trials.x) == pairs:
         return iterate(step, form, state, steps)
