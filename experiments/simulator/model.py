@@ -43,7 +43,7 @@ class Learner(Experiment):
         reward: Literal["alignment", "step_by_step", "transport"] = "alignment",
         translation_steps: int = 0,
         population: int = 32,
-        starts: int = 2,
+        starts: int = 4,
         spread: float = 2.0,
         degree: Literal[1, 2] | None = None,
         test_steps: int = 8000,
