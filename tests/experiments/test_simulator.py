@@ -48,7 +48,7 @@ class Homing(gymnasium.Env):
 
 
 gymnasium.register("Homing-v0", Homing, max_episode_steps=12)
-HOMING = "--data.env=Homing-v0", "--model.population=16", "--model.test_steps=240"
+HOMING = "--data.env=Homing-v0", "--model.test_steps=240"
 
 
 def home(observations):
