@@ -98,7 +98,7 @@ class Task(Data):
 
     def batch(self) -> Tensor:
         """The seed of one generation's candidates."""
-        return torch.tensor(*random_seeds(1))
+        return torch.tensor(random_seeds(1)[0])
 
 
 def embedded(observations: Tensor) -> Tensor:

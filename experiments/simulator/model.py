@@ -10,7 +10,7 @@ from torch import Tensor
 
 from experiments.base import Experiment
 from experiments.simulator.data import Task
-from experiments.simulator.episodes import random_seeds
+from experiments.simulator.episodes import Controller, random_seeds
 from experiments.simulator.picture import draw
 from experiments.simulator.scores import SCORES
 from experiments.simulator.search import Evolution, try_candidates
@@ -117,7 +117,8 @@ class Learner(Experiment):
     def evaluate(self, data: Task) -> dict[str, Any]:
         """Mean true returns, and the score, which is 0 for random actions and 1 for the expert."""
         starts = random_seeds(max(1, self.test_steps // data.simulator.time_limit))
-        controllers = {"random": data.simulator.random_controller, "agent": self.policy}
+        controllers: dict[str, Controller] = {"random": data.simulator.random_controller}
+        controllers["agent"] = self.policy
         controllers |= {"expert": data.expert} if data.expert else {}
         self.returns = {
             name: data.simulator.run(each, starts).returns for name, each in controllers.items()

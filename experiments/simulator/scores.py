@@ -4,6 +4,8 @@ Each function gives `[episodes]`, higher for better. All remove the units in the
 baselines treat an episode that ends early as staying where it ended.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,7 @@ GROMOV_WASSERSTEIN_STEPS = 32  # its solver is cubic in them, and is called many
 
 
 def by_alignment(
-    episodes: list[Tensor], demonstration: Tensor, other_space: bool, **options: int
+    episodes: list[Tensor], demonstration: Tensor, other_space: bool, **options: Any
 ) -> Tensor:
     metric = softdtw.gromov_dtw if other_space else softdtw.soft_dtw
     return softdtw.alignment_rewards(episodes, demonstration, metric, **options).sum(1)

@@ -152,7 +152,7 @@ def _soft_step(form: Form, old: Soft, tol: float) -> Soft:
 
 def _controlled(soft_dtw: Any, products: Any, *old: Any, tol: float, rounding: float) -> Any:
     """Whether a step is accepted, and then the first four entries of the new state."""
-    where = torch.where if isinstance(products, Tensor) else np.where
+    where: Any = torch.where if isinstance(products, Tensor) else np.where
     (least, finished, iterations, step), going = old, ~old[1]
     value, converged = _assessed(soft_dtw, products[:-2], tol)
     before, after = products[-2:]

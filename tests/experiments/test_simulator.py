@@ -58,7 +58,7 @@ def home(observations):
 def test_a_users_environment_is_learned_from_a_file_and_resumes(tmp_path):
     simulator = Simulator("Homing-v0")
     shown = simulator.run(home, [3]).observations[0]
-    np.save(tmp_path / "shown.npy", shown[[0, 0, 1, 2, 2, 2, 3, 5, 7, 9, 12]])
+    np.save(tmp_path / "shown.npy", shown[[0, 0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12]])
     options = *HOMING, f"--data.path={tmp_path / 'shown.npy'}"
     run = check_learns_and_resumes("imitation-gym", tmp_path, 24, *options)
     starts = list(range(20))

@@ -78,7 +78,7 @@ class Judge:
         indices = torch.randperm(len(self.train.series)).repeat(SAMPLES_PER_SERIES)
         indices, real = indices[:MOST_TRAINED_ON], self.some_held_out(MOST_CLASSIFIED)
         samples, labels = self.scaled(source(indices)), self.train.labels[indices]
-        nearest = softdtw.nearest_neighbors(*map(self.shortened, (real.series, samples)))[1]
+        nearest = softdtw.nearest_neighbors(self.shortened(real.series), self.shortened(samples))[1]
         predictions = {
             "accuracy_dtw": labels[nearest[:, 0]],
             "accuracy_ridge": ridge_predictions(
