@@ -60,7 +60,7 @@ def test_a_users_environment_is_learned_from_a_file_and_resumes(tmp_path):
     shown = simulator.run(home, [3]).observations[0]
     np.save(tmp_path / "shown.npy", shown[[0, 0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12]])
     options = *HOMING, f"--data.path={tmp_path / 'shown.npy'}"
-    run = check_learns_and_resumes("imitation-gym", tmp_path, 24, *options)
+    run = check_learns_and_resumes("imitation-gym", tmp_path, 60, *options)
     starts = list(range(20))
     policy = Policy.load(run.folder / "last.ckpt")
     random, agent, expert = (
