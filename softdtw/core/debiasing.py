@@ -116,7 +116,8 @@ def _combined(
 
 def _is_symmetric(grid: Grid) -> bool:
     rule = grid.rule
-    if grid.penalties is not None or torch.compiler.is_compiling():
+    # Under the compiler a number that changes between calls is a tensor, and cannot be compared.
+    if any(isinstance(each, Tensor) for each in (grid.penalties, *rule.penalties, *rule.weights)):
         return False
     # At γ = 0 a penalty on the diagonal leaves two paths that mirror each other, and one is taken.
     alike = rule.penalties[1] == rule.penalties[2] and rule.weights[1] == rule.weights[2]
@@ -125,7 +126,8 @@ def _is_symmetric(grid: Grid) -> bool:
 
 def _stacks(x: Tensor, y: Tensor) -> bool:
     """Whether one sweep over three times the pairs takes less time than three sweeps."""
-    if torch.compiler.is_compiling():  # a choice by size would compile again at each threshold
+    if any(isinstance(size, torch.SymInt) for size in (*x.shape, *y.shape)):
+        # A choice by size would compile again at each threshold.
         return x.is_cuda and x.shape == y.shape
     (*batch, n, features), (*other, m, _) = x.shape, y.shape
     if batch != other or n > 2 * m or m > 2 * n:
