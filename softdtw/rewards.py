@@ -53,8 +53,9 @@ def alignment_rewards(
 
     A rollout shorter than the demonstration also pays, at its last step, for each step that is
     missing; otherwise an agent would gain by falling over at once. The price is its cost against
-    the demonstration's end or, under Gromov-DTW, the mean cost of a step that never moves. For a
-    rollout that is not finished, pass `subsequence="prefix"`, which charges nothing for the rest.
+    the demonstration's end or, under Gromov-DTW, twice the mean cost of a step that never moves.
+    For a rollout that is not finished, pass `subsequence="prefix"`, which charges nothing for
+    the rest.
 
     Args:
         rollouts: `[batch, time, features]` or a list of `[time, features]`.
@@ -206,8 +207,9 @@ def _gromov_charges(x: Batch, y: Batch, metric: Any, standardize: bool) -> _Char
     across = u @ (v.mT @ visits @ q)
     rows = in_row[..., 0] * of_x + (visits @ of_y)[..., 0] - 2 * (across * (visits @ p)).sum(2)
     # Any fall can be mapped onto some demonstration's end, so its last cell would be too cheap.
+    # Since (C - D)² ≤ C² + D², no shape of the demonstration's size costs more than this price.
     mean_square = ((p.mT @ p) * (q.mT @ q)).sum() / m**2
-    return _Charges(total / m, rows / m, mean_square)
+    return _Charges(total / m, rows / m, 2 * mean_square)
 
 
 def _factors(space: Space) -> tuple[Tensor, Tensor]:

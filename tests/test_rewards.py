@@ -66,7 +66,7 @@ def test_gromov_rewards_are_the_fourfold_sum(gamma, distance, power):
         gaps = c[:, None, :, None] / c.max() - d[None, :, None, :] / d.max()
         costs = torch.einsum("ijkl,kl->ij", gaps**2, visits)
         expected = by_definition(
-            total / len(y), visits, costs / len(y), (d / d.max()).square().mean()
+            total / len(y), visits, costs / len(y), 2 * (d / d.max()).square().mean()
         )
         assert_close(rewards[: len(x)], expected, rtol=1e-4, atol=1e-6)
 

@@ -8,24 +8,19 @@ from experiments.simulator.scores import SCORES
 from experiments.tables import fit, print_header, print_row
 
 CONFIGS = ["imitation-gym", "imitation-gym-gromov"]
-# Both pendulums are at rest within 100 steps, so longer demonstrations only take time.
-TASKS = {
-    "Pendulum-v1": ["--data.horizon=100"],
-    "MountainCarContinuous-v0": [],
-    "InvertedPendulum-v5": ["--data.horizon=100"],
-}
+ENVIRONMENTS = ["Pendulum-v1", "MountainCarContinuous-v0", "InvertedPendulum-v5"]
 
 
 def score_and_seconds(config: str, env: str, reward: str, seed: int) -> tuple[float, float]:
-    began, options = time.process_time(), TASKS.get(env, [])
-    run = fit(config, seed, f"--data.env={env}", f"--model.reward={reward}", *options)
+    began = time.process_time()
+    run = fit(config, seed, f"--data.env={env}", f"--model.reward={reward}")
     return run.results["score"], time.process_time() - began
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--configs", nargs="+", default=CONFIGS)
-    parser.add_argument("--envs", nargs="+", default=list(TASKS))
+    parser.add_argument("--envs", nargs="+", default=ENVIRONMENTS)
     parser.add_argument("--rewards", nargs="+", default=list(SCORES), choices=list(SCORES))
     parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
