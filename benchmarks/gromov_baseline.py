@@ -24,17 +24,17 @@ def _soft_alignment(cost: np.ndarray, gamma: float) -> np.ndarray:
                 + math.exp((least - c) / gamma)
             )
             total[i, j] = cost[i - 1, j - 1] + least - gamma * math.log(weight)
-    padded, mass = np.zeros((n + 2, m + 2)), np.zeros((n + 2, m + 2))
+    padded, alignment = np.zeros((n + 2, m + 2)), np.zeros((n + 2, m + 2))
     padded[1:-1, 1:-1] = cost
     total[-1], total[:, -1] = -math.inf, -math.inf
-    total[-1, -1], mass[-1, -1] = total[n, m], 1
+    total[-1, -1], alignment[-1, -1] = total[n, m], 1
     for i in range(n, 0, -1):
         for j in range(m, 0, -1):
             for k, h in ((i + 1, j), (i, j + 1), (i + 1, j + 1)):
-                mass[i, j] += mass[k, h] * math.exp(
+                alignment[i, j] += alignment[k, h] * math.exp(
                     (total[k, h] - total[i, j] - padded[k, h]) / gamma
                 )
-    return mass[1:-1, 1:-1].copy()
+    return alignment[1:-1, 1:-1].copy()
 
 
 @numba.njit(cache=True)

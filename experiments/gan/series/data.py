@@ -37,7 +37,7 @@ class SeriesSet(Data):
             `NAME_TEST` files, of which the second is held out. None generates series.
         hold_out: keep a quarter of a single file from training. Without it nothing is judged.
         conditional: generate each class by itself, if the series have labels.
-        window: cut the series into pieces of so many steps. Fewer than six series are always cut.
+        window: cut the series into windows of so many steps. Fewer than six series are always cut.
         batch_size: the real series that each process draws for a step.
         reading: options of `softdtw.files.read`, for a file that can be read in several ways.
     """
@@ -114,14 +114,14 @@ def read(path: Path, reading: dict[str, Any]) -> list[Dataset]:
 
 
 def windows(found: Dataset, steps: int) -> Dataset:
-    """Each series cut into pieces that do not overlap. A shorter remainder is dropped."""
-    pieces = [
+    """Each series cut into windows that do not overlap. A shorter remainder is dropped."""
+    cuts = [
         (k, each[stop - steps : stop])
         for k, each in enumerate(found.series)
         for stop in range(steps, len(each) + 1, steps)
     ]
-    labels = found.labels and [found.labels[k] for k, _ in pieces]
-    return found._replace(series=[piece for _, piece in pieces], labels=labels)
+    labels = found.labels and [found.labels[k] for k, _ in cuts]
+    return found._replace(series=[window for _, window in cuts], labels=labels)
 
 
 def labelled(found: Dataset, classes: list[str]) -> Labelled:

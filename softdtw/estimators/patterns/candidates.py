@@ -79,8 +79,8 @@ def stretches(
     if spans is not None:
         steps = torch.arange(inside.shape[1], device=inside.device) * view.stride
         weights = weights * (1e-6 + ((steps + view.stride > spans[:, :1]) & (steps < spans[:, 1:])))
-    odds = weights.flatten().cpu().double().numpy()
-    anchors = random.choice(len(odds), count, p=odds / odds.sum())
+    chances = weights.flatten().cpu().double().numpy()
+    anchors = random.choice(len(chances), count, p=chances / chances.sum())
     lengths, found = series.counts().tolist(), []
     for index, step in zip(*np.divmod(anchors, inside.shape[1]), strict=True):
         length = min(random.integers(SHORTEST, LONGEST + 1), lengths[index])
