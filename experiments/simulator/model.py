@@ -76,7 +76,8 @@ class Learner(Experiment):
 
     def configure_optimizers(self) -> Evolution:
         # A translation has only one start, which leaves time for more candidates. Its policy
-        # often fails from other starts, in ways that a search from there does not mend.
+        # may fail from other starts in ways that a search from there does not mend, so the second
+        # search begins afresh and has that policy only as one of its candidates.
         populations = {0: self.population * self.starts} | {self.translation_steps: self.population}
         self.search = Evolution(self.policy.weights, populations, self.spread)
         return self.search
@@ -95,6 +96,8 @@ class Learner(Experiment):
 
         # All ranks try the same candidates, each from starts of its own.
         candidates = self.search.ask(self.trainer.strategy.broadcast(int(batch)))
+        if self.translation_steps and not translating:
+            candidates[0] = self.translator  # it draws the search for as long as it does well
         tried = try_candidates(task.simulator, self.policy, candidates, starts, steps)
         scores = self.score(tried.observations, target, translating).view(len(candidates), -1)
         scores = self.trainer.strategy.reduce(scores.mean(1).to(self.device))
@@ -102,15 +105,20 @@ class Learner(Experiment):
         self.log_dict({"steps": float(steps), "true_return": tried.returns.mean()})
         return -scores.nanmedian() / len(target)
 
+    @property
+    def translator(self) -> Tensor:
+        """The weights whose episode was most like the demonstration in the other space."""
+        candidates, scores = self.search.generations[self.translation_steps - 1]
+        return candidates[scores.nan_to_num(-torch.inf).argmax()]
+
     @cached_property
     def target(self) -> Tensor:
         """The demonstration in the agent's space: as it was shown, or its best translation."""
         if not self.translation_steps:
             return self.task.shown
-        candidates, scores = self.search.generations[self.translation_steps - 1]
-        best, task = candidates[scores.nan_to_num(-torch.inf).argmax()], self.task
+        task = self.task
         tried = try_candidates(
-            task.simulator, self.policy, best[None], [task.start or 0], task.horizon
+            task.simulator, self.policy, self.translator[None], [task.start or 0], task.horizon
         )
         return tried.observations[0]
 
