@@ -207,7 +207,7 @@ def _gromov_charges(x: Batch, y: Batch, metric: Any, standardize: bool) -> _Char
     across = u @ (v.mT @ visits @ q)
     rows = in_row[..., 0] * of_x + (visits @ of_y)[..., 0] - 2 * (across * (visits @ p)).sum(2)
     # Any fall can be mapped onto some demonstration's end, so its last cell would be too cheap.
-    # Since (C - D)² ≤ C² + D², no shape of the demonstration's size costs more than this price.
+    # Since (C - D)² ≤ C² + D², this price is about the most that a shape of its size costs.
     mean_square = ((p.mT @ p) * (q.mT @ q)).sum() / m**2
     return _Charges(total / m, rows / m, 2 * mean_square)
 
