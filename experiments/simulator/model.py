@@ -1,6 +1,7 @@
 """A policy evolved on rewards from its alignment with the demonstration."""
 
 import math
+import statistics
 from functools import cached_property
 from typing import Any, Literal
 
@@ -99,7 +100,10 @@ class Learner(Experiment):
         if self.translation_steps and not translating:
             candidates[0] = self.translator  # it draws the search for as long as it does well
         tried = try_candidates(task.simulator, self.policy, candidates, starts, steps)
-        scores = self.score(tried.observations, target, translating).view(len(candidates), -1)
+        episodes = tried.observations
+        if not translating:
+            episodes, target = within_reach(episodes, target, steps)
+        scores = self.score(episodes, target, translating).view(len(candidates), -1)
         scores = self.trainer.strategy.reduce(scores.mean(1).to(self.device))
         self.optimizers().step(candidates=candidates, scores=scores)  # type: ignore[union-attr, call-overload]
         self.log_dict({"steps": float(steps), "true_return": tried.returns.mean()})
@@ -141,3 +145,16 @@ class Learner(Experiment):
     def draw(self, data: Task) -> Figure:
         episode = data.simulator.run(self.policy, [data.start or 0], data.horizon).observations[0]
         return draw(data, episode, self.returns, self.translation_steps > 0)
+
+
+def within_reach(
+    episodes: list[Tensor], demonstration: Tensor, horizon: int
+) -> tuple[list[Tensor], Tensor]:
+    """Both, cut off at twice the time that the median episode lasted.
+
+    Were they charged for a whole demonstration that none gets near, policies would learn to fall
+    cheaply rather than to last.
+    """
+    steps = min(horizon, 2 * statistics.median_high(len(each) - 1 for each in episodes))
+    frames = math.ceil((len(demonstration) - 1) * steps / horizon)
+    return [each[: 1 + steps] for each in episodes], demonstration[: 1 + frames]

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Dict
 from experiments.simulator.data import Task
 from experiments.simulator.episodes import Simulator
 from experiments.simulator.experts import SCRIPTED
-from experiments.simulator.model import Learner
+from experiments.simulator.model import Learner, within_reach
 from experiments.simulator.policy import Policy
 from experiments.simulator.scores import by_transport, step_by_step
 from softdtw.rewards import standardized
@@ -156,3 +156,13 @@ def test_bad_options_are_named(task, learner, message, tmp_path, monkeypatch):
     np.save("wide.npy", torch.randn(9, 4))
     with pytest.raises(ValueError, match=message):
         Learner(**learner).build(Task(horizon=5, **task))
+
+
+def test_only_a_generation_that_ends_early_is_shown_less():
+    demonstration = torch.randn(51, 2)
+    falling = [torch.randn(1 + steps, 2) for steps in (5, 10, 100)]
+    episodes, shown = within_reach(falling, demonstration, 100)
+    assert [*map(len, episodes)] == [6, 11, 21]
+    assert_close(shown, demonstration[:11])
+    lasting = [torch.randn(1 + steps, 2) for steps in (5, 50, 100)]
+    assert_close(within_reach(lasting, demonstration, 100), (lasting, demonstration))
