@@ -216,6 +216,16 @@ def is_kept(strip: Strip, step: int) -> Vector:
 
 
 @inlined
+def reached_columns(strip: Strip, steps: tuple[int, int], cells: Array) -> tuple[Vector, Vector]:
+    """Each lane's `(start, stop)` around its cells that are not 0; both are 0 if it has none."""
+    start = stop = full(strip.row, 0)
+    for step in range(steps[0], steps[1]):
+        reached, column = load(cells, step * LANES) != 0, strip.column + step
+        start, stop = where(reached & (stop == 0), column, start), where(reached, column + 1, stop)
+    return start, stop
+
+
+@inlined
 def sum_by_pair(group: Group, vector: Vector) -> Vector:
     """In each lane, the sum over the lanes of its pair."""
     span = group.across

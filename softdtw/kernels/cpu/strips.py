@@ -172,7 +172,7 @@ def tangent_forward(
     transitions: Array,
     d_transitions: Array,
 ) -> None:
-    """Carry R's tangent down the strip, and fill `d_transitions` with that of P.
+    """Carry R's tangent down the strip, and put that of P in `d_transitions` unless it is empty.
 
     `d_costs` is the tangent of C or, if `of_bias`, that of B, which has no weights.
     """
@@ -194,13 +194,14 @@ def tangent_forward(
         p_diagonal, p_up, p_left = by_diagonal * inverse, by_up * inverse, by_left * inverse
         via_diagonal = where(by_diagonal > 0, via_diagonal, 0)
         via_up, via_left = where(by_up > 0, via_up, 0), where(by_left > 0, via_left, 0)
-        # Taken two steps at a time, so that a step that is certain changes by exactly 0.
-        to_up = p_diagonal * p_up * ((via_diagonal - via_up) * inverse_gamma)
-        to_left = p_diagonal * p_left * ((via_diagonal - via_left) * inverse_gamma)
-        up_to_left = p_up * p_left * ((via_up - via_left) * inverse_gamma)
-        _store_three(
-            d_transitions, step, 0 - to_up - to_left, to_up - up_to_left, to_left + up_to_left
-        )
+        if len(d_transitions):
+            # Taken two steps at a time, so that a step that is certain changes by exactly 0.
+            to_up = p_diagonal * p_up * ((via_diagonal - via_up) * inverse_gamma)
+            to_left = p_diagonal * p_left * ((via_diagonal - via_left) * inverse_gamma)
+            up_to_left = p_up * p_left * ((via_up - via_left) * inverse_gamma)
+            _store_three(
+                d_transitions, step, 0 - to_up - to_left, to_up - up_to_left, to_left + up_to_left
+            )
         left = fma(p_up, via_up, fma(p_left, via_left, fma(p_diagonal, via_diagonal, own)))
         diagonal, column = up, column + 1
     store(edge[TANGENT], window(strip, strip.steps - 1), left)

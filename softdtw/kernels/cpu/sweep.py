@@ -23,6 +23,7 @@ from softdtw.kernels.cpu.groups import (
     is_kept,
     make_group,
     penalties_in_lanes,
+    reached_columns,
     strip_of,
     sum_by_pair,
 )
@@ -139,7 +140,8 @@ def _down_strip(
     keep: bool,
 ) -> Vector:
     """Go down one strip, and if asked `keep` its transitions for the way up."""
-    cells, steps, row = work.cells[COST], (np.int64(0), strip.steps), strip.number % work.block
+    cells, steps = work.cells[COST], (np.int64(0), strip.steps)
+    row = strip.number % work.block if keep else 0  # one row, used again, stays in the cache
     source.fill(costs.cells, strip, steps, cells)
     strips.forbid_outside(strip, cells)
     kept = work.transitions[row, : work.transitions.shape[1] * (keep or tangents is not None)]
@@ -153,7 +155,7 @@ def _down_strip(
             tables.fill(tangents.bias, strip, steps, cells)
         else:
             source.fill_tangent(costs.cells, tangents.cells, strip, steps, cells)
-        changes = work.d_transitions[row]
+        changes = work.d_transitions[row, : work.d_transitions.shape[1] * keep]
         strips.tangent_forward(
             strip, cells, of_bias, tangents.penalties, weights, work.edge, kept, changes
         )
@@ -254,10 +256,7 @@ def _spoil(strip: Strip, steps: tuple[int, int], faults: Vector, cells: Array) -
 @borrowing
 def _trace(group: Group, strip: Strip, steps: tuple[int, int], path: Array, spans: Array) -> None:
     """Write the columns that the hard path covers in each of the strip's rows."""
-    start = stop = full(strip.row, 0)
-    for step in range(steps[0], steps[1]):
-        on_path, column = load(path, step * LANES) > 0, strip.column + step
-        start, stop = where(on_path & (stop == 0), column, start), where(on_path, column + 1, stop)
+    start, stop = reached_columns(strip, steps, path)
     for lane in range(LANES):
         if lane_of(stop, lane):
             row = group.members[lane & (group.across - 1)] * spans.shape[2] + lane_of(

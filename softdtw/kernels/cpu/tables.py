@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softdtw.kernels.cpu.compiling import Array, allocating, borrowing, inlined
-from softdtw.kernels.cpu.groups import Group, Strip, entry, member_in
+from softdtw.kernels.cpu.groups import Group, Strip, entry, member_in, reached_columns
 from softdtw.kernels.cpu.moves import copy_strided, transpose
 from softdtw.kernels.cpu.vectors import LANES, TILE, lane_of
 
@@ -78,12 +78,12 @@ def fill_tangent(
 
 @borrowing
 def write(group: Group, strip: Strip, steps: tuple[int, int], cells: Array, table: Array) -> None:
-    """Copy a range of the strip's steps into a result for the whole batch."""
+    """Copy a range of the strip's steps into a result for the whole batch, which holds zeros."""
     n, m = table.shape[2], table.shape[3]
+    columns = reached_columns(strip, steps, cells)
     for lane in range(LANES):
-        lead = -lane_of(strip.column, lane)
-        first = max(steps[0], lane_of(strip.start, lane) + lead)
-        count = min(steps[1], lane_of(strip.stop, lane) + lead) - first
+        first = lane_of(columns[0] - strip.column, lane)
+        count = lane_of(columns[1] - columns[0], lane)
         start = _start(member_in(group, lane) * n * m, m, strip, lane)
         copy_strided(cells, first * LANES + lane, LANES, table, start + first, 1, count)
 
