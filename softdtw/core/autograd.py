@@ -16,10 +16,17 @@ from torch.autograd import Function
 from softdtw.core import debiasing, operators
 from softdtw.core.custom_functions import forward_rule, save, without_derivative
 from softdtw.core.operators import NO_DERIVATIVES, NOTHING_WANTED
-from softdtw.core.torch_private import FUNCTORCH_KEY, apply_quickly, bare_apply, is_transformed
+from softdtw.core.torch_private import (
+    FUNCTORCH_KEY,
+    apply_quickly,
+    bare_apply,
+    is_traced,
+    is_transformed,
+)
 from softdtw.kernels import Derivatives, Grid, Variables, mapped
 
 _NO_THIRD = "softdtw has two derivatives of the value and one of the alignment; this needs more"
+_FEWEST_STEPS_TO_SKIP = 128
 
 
 class _Setting(NamedTuple):
@@ -117,6 +124,9 @@ class _Sweep(_Broadcasting):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         ctx.setting = inputs[3]
+        if True in ctx.needs_input_grad:
+            of_plain_table = inputs[1] is None and ctx.setting.grid.rule.weights == (1, 1, 1)
+            ctx.setting = _with_reach(ctx.setting, output[1 if of_plain_table else 4])
         save(ctx, *inputs[:3], *output[1:4])
         ctx.set_materialize_grads(False)
 
@@ -183,6 +193,18 @@ class _Value(Function):
 
 
 _apply_value = bare_apply(_Value)
+
+
+def _with_reach(setting: _Setting, alignment: Tensor | None) -> _Setting:
+    """Let a Hessian product on the CPU skip the cells that the alignment does not reach."""
+    rule = setting.grid.rule
+    if alignment is None or is_traced(alignment) or not alignment.is_cpu:
+        return setting
+    if rule.open_start or rule.open_end or min(alignment.shape[-2:]) < _FEWEST_STEPS_TO_SKIP:
+        return setting
+    from softdtw.kernels.cpu.reach import reach_of
+
+    return setting._replace(grid=setting.grid._replace(reach=reach_of(alignment)))
 
 
 def _weighted(

@@ -80,10 +80,15 @@ class Grid(NamedTuple):
     """`[...]` int64, from 1 to m."""
     radii: Tensor | None = None
     """`[...]` int64, at least 0: each pair's own radius, in place of the rule's, which is 0."""
+    reach: Tensor | None = None
+    """`[..., n, 2]` int32: each row's columns `start:stop`, outside which the alignment is known to
+    be 0. A sweep may skip the rest. They lie as a band's do, and go with closed ends only."""
 
     def is_shared(self) -> bool:
         """Whether the rule is all there is, and no pair has anything of its own."""
-        return self.penalties is self.x_lengths is self.y_lengths is self.radii is None
+        return (
+            self.penalties is self.x_lengths is self.y_lengths is self.radii is self.reach is None
+        )
 
 
 class Variables[Each](NamedTuple):

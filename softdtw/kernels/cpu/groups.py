@@ -50,6 +50,8 @@ class Pairs(NamedTuple):
     """`[p, q, 3]`."""
     sizes: Array
     """`[p, q, 3]` int32: n, m, and the radius of the band or -1."""
+    reach: Array
+    """`[p, q, n, 2]` int32, which narrows the band unless it has no rows."""
 
 
 class Group(NamedTuple):
@@ -144,9 +146,13 @@ def make_group(pairs: Pairs, members: Array, across: int) -> Group:
     stops = filled(pairs.sizes, 1, strips * LANES, 0)[0]
     for p in range(len(members)):
         n, m, radius = size_of(pairs.sizes, pairs.columns, members[p])
+        reach = pairs.reach[entry(pairs.reach.shape[:2], pairs.columns, members[p])]
         for i in range(n):
             slot = np.uint64((n - 1 - i) * across + p)
             starts[slot], stops[slot] = kept_columns(i, n, m, radius, pairs.rise, pairs.run)
+            if len(reach):
+                starts[slot] = max(starts[slot], reach[i, 0])
+                stops[slot] = min(stops[slot], reach[i, 1])
     columns, widest = _int64(highest(widths)), 0
     for at in range(0, strips * LANES, LANES):
         widest = max(widest, highest(load(stops, at)) - lowest(load(starts, at)))
@@ -170,7 +176,7 @@ def make_group(pairs: Pairs, members: Array, across: int) -> Group:
 @inlined
 def fits(group: Group, members: Array, across: int) -> bool:
     """Whether `members` would be laid out just as the group's own are."""
-    alike = group.pairs.sizes.size == 3
+    alike = group.pairs.sizes.size == 3 and not group.pairs.reach.size
     return alike and across == group.across and len(members) == len(group.members)
 
 

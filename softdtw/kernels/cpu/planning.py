@@ -37,7 +37,7 @@ def _size(shapes: Any, pair: int) -> tuple[float, float, float]:
 def plan(
     shapes: Any,
     order: Array,
-    threads: int,
+    most_across: int,
     step_cycles: int,
     features: int,
     step_bytes: int,
@@ -50,7 +50,6 @@ def plan(
     Returns each group's `(start, stop, across)`, and the cycles that all of them take.
     """
     groups, count, start, total = np.empty((len(order), 3), np.int64), 0, 0, 0.0
-    most_across = min(LANES, (len(order) + threads - 1) // threads * 2 - 1)
     while start < len(order):
         best, best_cycles, across, stop, cells, kept = np.inf, 0.0, 1, start, 0.0, 0.0
         n_least, n_most, m_least, m_most = np.inf, 0.0, np.inf, 0.0

@@ -76,16 +76,19 @@ def schedule_for(
     goes_back, orders = wanted not in ((), (END_VALUES,)), 2 if shapes[2] else 1
     step_cycles = (SOFT_STEP if rule.gamma else HARD_STEP) * (2 * orders if goes_back else 1)
     step_bytes = 3 * orders * LANES * dtype.itemsize if goes_back else 0
-    budget = transition_budget(features, rule.radius >= 0)
+    budget = transition_budget(features, rule.radius >= 0 or grid.reach is not None)
+    # Side by side, pairs would each sweep all that any of them reaches.
+    most_across = min(LANES, math.ceil(len(order) / threads) * 2 - 1) if grid.reach is None else 1
     groups, cycles = plan(
-        (q, sizes, *rule.slope), order, threads, step_cycles, features, step_bytes, budget
+        (q, sizes, *rule.slope), order, most_across, step_cycles, features, step_bytes, budget
     )
 
     # The plain recursion has no weights, and no penalty on the diagonal.
     weighted = rule.weights != (1, 1, 1) or bool(np.count_nonzero(penalties[..., 0]))
     weights = np.array(rule.weights, dtype) if weighted else None
     ends = rule.open_start, rule.open_end
-    pairs = Pairs(q, float(rule.gamma), *ends, *rule.slope, penalties, sizes)
+    reach = np.empty((1, 1, 0, 2), np.int32) if grid.reach is None else as_array(grid.reach, rank)
+    pairs = Pairs(q, float(rule.gamma), *ends, *rule.slope, penalties, sizes, reach)
     of_a_pair = (n, width), (m, width), (3,), (n, m), (n, 2), (m,), ()
     dtypes = dtype, dtype, dtype, dtype, np.int32, np.float64, np.float64
     batch = (p, q)[2 - rank :]

@@ -17,34 +17,37 @@ _NO_GRADIENTS = Variables(False, False, False, False)
 _NO_TANGENTS = (None,) * 4
 
 
+def _inputs(x: Tensor, y: Tensor | None, grid: Grid, tangents: Any = _NO_TANGENTS) -> tuple:
+    return x, y, grid.penalties, grid.x_lengths, grid.y_lengths, grid.radii, *tangents
+
+
 def _derivatives(outputs: list[Any]) -> Derivatives:
     x, y, step_counts, alignment = outputs[:4]
     return Variables(x, y, None if step_counts is None else step_counts.sum(-2), alignment)
 
 
 def value(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
-    return sweep(Goal.VALUE, _NO_GRADIENTS, grid.rule, (x, y, *grid[1:], *_NO_TANGENTS))[_VALUES]
+    return sweep(Goal.VALUE, _NO_GRADIENTS, grid.rule, _inputs(x, y, grid))[_VALUES]
 
 
 def end_values(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
-    inputs = x, y, *grid[1:], *_NO_TANGENTS
-    return sweep(Goal.END_VALUES, _NO_GRADIENTS, grid.rule, inputs)[_END_VALUES]
+    return sweep(Goal.END_VALUES, _NO_GRADIENTS, grid.rule, _inputs(x, y, grid))[_END_VALUES]
 
 
 def gradient(
     x: Tensor, y: Tensor | None, grid: Grid, wanted: Variables[bool]
 ) -> tuple[Tensor, Derivatives]:
-    outputs = sweep(Goal.GRADIENT, wanted, grid.rule, (x, y, *grid[1:], *_NO_TANGENTS))
+    outputs = sweep(Goal.GRADIENT, wanted, grid.rule, _inputs(x, y, grid))
     return outputs[_VALUES], _derivatives(outputs)
 
 
 def hessian_product(
     x: Tensor, y: Tensor | None, grid: Grid, tangents: Derivatives, wanted: Variables[bool]
 ) -> Derivatives:
-    inputs = x, y, *grid[1:], *tangents
+    inputs = _inputs(x, y, grid, tangents)
     return _derivatives(sweep(Goal.HESSIAN_PRODUCT, wanted, grid.rule, inputs))
 
 
 def path(x: Tensor, y: Tensor | None, grid: Grid) -> Tensor:
     hard = grid.rule._replace(gamma=0.0)
-    return sweep(Goal.PATH, _NO_GRADIENTS, hard, (x, y, *grid[1:], *_NO_TANGENTS))[_SPANS]
+    return sweep(Goal.PATH, _NO_GRADIENTS, hard, _inputs(x, y, grid))[_SPANS]
