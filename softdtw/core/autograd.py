@@ -73,6 +73,11 @@ def sweep(
     return value, *operators.placed(found, wanted)
 
 
+def gradient_is_alignment(y: Tensor | None, grid: Grid) -> bool:
+    """It is for a table of costs whose steps have no weights."""
+    return y is None and grid.rule.weights == (1, 1, 1)
+
+
 def _traced_sweep(x: Tensor, y: Tensor | None, *arguments: Any) -> list[Tensor]:
     *flat, wanted, debiased, dtype = arguments
     grid = operators.grid_from(*flat)
@@ -125,8 +130,8 @@ class _Sweep(_Broadcasting):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         ctx.setting = inputs[3]
         if True in ctx.needs_input_grad:
-            of_plain_table = inputs[1] is None and ctx.setting.grid.rule.weights == (1, 1, 1)
-            ctx.setting = _with_reach(ctx.setting, output[1 if of_plain_table else 4])
+            alignment = output[1 if gradient_is_alignment(inputs[1], ctx.setting.grid) else 4]
+            ctx.setting = _with_reach(ctx.setting, alignment)
         save(ctx, *inputs[:3], *output[1:4])
         ctx.set_materialize_grads(False)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from softdtw.core import operators, temperature
 from softdtw.core.arrays import as_floats, has_kernels, moved
-from softdtw.core.autograd import sweep
+from softdtw.core.autograd import gradient_is_alignment, sweep
 from softdtw.core.checks import broadcast_batches, require_memory, require_table
 from softdtw.core.costs import Cost, as_kind, cost_table
 from softdtw.core.distances import centred
@@ -112,7 +112,7 @@ class Problem(NamedTuple):
         """`[...]` in `dtype` or float64, and `[..., n, m]`."""
         x, y, grid = self._in_units_of_gamma()
         dtype = dtype if self.gamma is None else torch.float64
-        if y is None and grid.rule.weights == (1, 1, 1):  # the gradient is the alignment
+        if gradient_is_alignment(y, grid):
             value, alignment, *_ = sweep(
                 x, y, grid, Variables(True, False, False, False), dtype=dtype
             )
